@@ -1,0 +1,1 @@
+"""The dialects, and the facts that every layer above them shares."""

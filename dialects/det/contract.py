@@ -1,0 +1,182 @@
+"""The contraction: the one op behind every kind of matmul."""
+
+from typing import ClassVar, NamedTuple, Self
+
+from xdsl.dialects.builtin import IntAttr, MemRefType, StringAttr, f32, i8, i32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, result_def, var_operand_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from ..formats import (
+    BF16,
+    BLOCK_FORMATS,
+    F16,
+    F32,
+    I8,
+    U8,
+    BlockFormat,
+    ElementFormat,
+    ExponentFormat,
+    FloatFormat,
+)
+from ..storage import format_shape, may_equal, shape_of
+from ..verification import expect, expect_one_of
+from .base import (
+    DetOp,
+    element_of,
+    expect_buffer_type,
+    parse_to_type,
+    parse_typed_operands,
+    show,
+    show_typed_operands,
+)
+
+UNSCALED_BLOCK_SIZE = 32
+
+STEP_FORMATS: dict[str, dict[str, BlockFormat] | dict[str, ElementFormat]] = {
+    "round": BLOCK_FORMATS,
+    "flush": BLOCK_FORMATS,
+    "wrap": {number.name: number for number in (I8, U8)},
+    "fuse": {number.name: number for number in (F32, F16, BF16)},
+}
+ARITHMETICS = ("i16", "i32", "f32", "f64", "f64x2")
+
+
+class Factor(NamedTuple):
+    """One side of a contraction."""
+
+    element: ElementFormat
+    scale: FloatFormat | ExponentFormat | None
+    block_size: int
+    codes: SSAValue
+    scales: SSAValue | None
+
+
+@irdl_op_definition
+class ContractOp(DetOp):
+    """result[b, m, n] folds lhs[b, m, k] × rhs[b, n, k] over k, in ascending groups.
+
+    Each side is a buffer of packed little-endian codes, [batch, lines, blocks, bytes], followed
+    for a block format by its scales, [batch, lines, blocks]. An unscaled format has blocks of 32.
+    The fold starts from a last operand of the result's type, or else from +0. With S the exact
+    sum of a group's products times both scales, each step is one of:
+
+    | step | formats | acc becomes |
+    |---|---|---|
+    | `round` | block formats | acc + t in f32, where t is S rounded to f32 |
+    | `flush` | block formats | Z(Z(acc) + t), where t is S rounded to 24 bits, then to Inf or a signed zero outside f32's normal range, and Z makes a subnormal a signed zero |
+    | `wrap` | `i8`, `u8` | acc + S in i32, wrapping |
+    | `fuse` | `f32`, `f16`, `bf16`, in groups of 1 | acc + S, rounded once to f32 |
+
+    Under `round` and `flush`, an S of exactly zero gives t = +0. Inf and NaN elements follow
+    IEEE, and a NaN scale gives NaN even against zeros. Any NaN result is the one NaN. Sizes that
+    disagree are a `shape` fault. `in TYPE` records the arithmetic that holds S exactly, and
+    changes no result.
+
+    ```mlir
+    %c = det.contract round 32 (mxint8, mxfp4) %a, %a_scales, %b, %b_scales
+        : memref<1x?x?x32xi8>, memref<1x?x?xi8>, memref<1x?x?x16xi8>, memref<1x?x?xi8>
+        to memref<1x?x?xf32>
+    ```
+    """  # noqa: E501
+
+    name = "det.contract"
+    touches_memory: ClassVar = True
+    step = prop_def(StringAttr)
+    group = prop_def(IntAttr)
+    lhs_format = prop_def(StringAttr)
+    rhs_format = prop_def(StringAttr)
+    arithmetic = opt_prop_def(StringAttr)
+    inputs = var_operand_def(MemRefType)
+    result = result_def(MemRefType)
+
+    @property
+    def _buffers_per_side(self) -> int:
+        return 2 if self.lhs_format.data in BLOCK_FORMATS else 1
+
+    def _factor(self, format_name: StringAttr, first_operand: int) -> Factor:
+        number, codes = STEP_FORMATS[self.step.data][format_name.data], self.inputs[first_operand]
+        if isinstance(number, BlockFormat):
+            scales = self.inputs[first_operand + 1]
+            return Factor(number.element, number.scale, number.block_size, codes, scales)
+        return Factor(number, None, UNSCALED_BLOCK_SIZE, codes, None)
+
+    @property
+    def lhs(self) -> Factor:
+        return self._factor(self.lhs_format, 0)
+
+    @property
+    def rhs(self) -> Factor:
+        return self._factor(self.rhs_format, self._buffers_per_side)
+
+    @property
+    def start(self) -> SSAValue | None:
+        return self.inputs[-1] if len(self.inputs) > 2 * self._buffers_per_side else None
+
+    def may_fault(self) -> bool:
+        return True
+
+    def verify_(self) -> None:
+        step, group = self.step.data, self.group.data
+        expect_one_of("a step", STEP_FORMATS, step)
+        for format_name in (self.lhs_format, self.rhs_format):
+            expect_one_of(f"a format for step '{step}'", STEP_FORMATS[step], format_name.data)
+        if self.arithmetic is not None:
+            expect_one_of("an arithmetic", ARITHMETICS, self.arithmetic.data)
+        count, found = 2 * self._buffers_per_side, len(self.inputs)
+        expect(found in (count, count + 1), f"{count} buffers and an optional start", found)
+        size = self.lhs.block_size
+        expect(self.rhs.block_size == size, f"blocks of {size} on both sides", self.rhs.block_size)
+        expect(group > 0 and size % group == 0, f"a group that divides {size}", group)
+        expect(step != "fuse" or group == 1, "a group of 1 for step 'fuse'", group)
+        self._verify_buffers()
+
+    def _verify_buffers(self) -> None:
+        _expect_buffer(self.lhs.codes, 4, i8)
+        _expect_buffer(self.rhs.codes, 4, i8)
+        batch, rows, blocks, _ = shape_of(self.lhs.codes)
+        columns = shape_of(self.rhs.codes)[1]
+        for factor, lines in ((self.lhs, rows), (self.rhs, columns)):
+            block_bytes, found = factor.block_size * factor.element.bits // 8, factor.codes.type
+            expect(shape_of(found)[3] == block_bytes, f"blocks of {block_bytes} bytes", found)
+            _expect_shape(factor.codes, (batch, lines, blocks, block_bytes))
+            if factor.scales is not None:
+                _expect_buffer(factor.scales, 3, i8)
+                _expect_shape(factor.scales, (batch, lines, blocks))
+        accumulator = i32 if self.step.data == "wrap" else f32
+        result_type = MemRefType(accumulator, (batch, rows, columns))
+        for value in (self.result, self.start or self.result):
+            expect(value.type == result_type, result_type, value.type)
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute] = {}
+        properties["step"] = StringAttr(parser.parse_identifier())
+        properties["group"] = IntAttr(parser.parse_integer())
+        with parser.in_parens():
+            properties["lhs_format"] = StringAttr(parser.parse_identifier())
+            parser.parse_punctuation(",")
+            properties["rhs_format"] = StringAttr(parser.parse_identifier())
+        if parser.parse_optional_keyword("in"):
+            properties["arithmetic"] = StringAttr(parser.parse_identifier())
+        operands, result_type = parse_typed_operands(parser), parse_to_type(parser)
+        return cls.create(operands=operands, result_types=[result_type], properties=properties)
+
+    def print_form(self, printer: Printer) -> None:
+        show(printer, f" {self.step.data} {self.group.data}")
+        show(printer, f" ({self.lhs_format.data}, {self.rhs_format.data})")
+        if self.arithmetic is not None:
+            show(printer, f" in {self.arithmetic.data}")
+        show_typed_operands(printer, self.inputs)
+        show(printer, " to ", self.result.type)
+
+
+def _expect_buffer(buffer: SSAValue, rank: int, element: Attribute) -> None:
+    expect_buffer_type(buffer.type)
+    fits = len(shape_of(buffer)) == rank and element_of(buffer.type) == element
+    expect(fits, f"a {rank}-D memref of {element}", buffer.type)
+
+
+def _expect_shape(buffer: SSAValue, shape: tuple[int, ...]) -> None:
+    expect(may_equal(shape_of(buffer), shape), f"the shape {format_shape(shape)}", buffer.type)

@@ -1,0 +1,385 @@
+"""Buffers, and the way between them and immutable values."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntAttr, MemRefType, UnitAttr
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from ..storage import is_stored, part_types, shape_of
+from ..verification import expect
+from .base import (
+    DetOp,
+    element_of,
+    expect_buffer_type,
+    expect_lane_type,
+    index,
+    is_buffer_type,
+    lanes_of,
+    parse_colon_type,
+    parse_indices,
+    parse_to_type,
+    parse_typed_operands,
+    show,
+    show_typed_operands,
+)
+from .contract import ContractOp
+
+
+class SizedOp(DetOp):
+    """An op that takes one `index` operand for each `?` in its result's type."""
+
+    result = result_def()
+
+    @property
+    def sizes(self) -> Sequence[SSAValue]:
+        return [operand for operand in self.operands if operand.type == index]
+
+    def size(self, dim: int) -> SSAValue | int:
+        shape = shape_of(self.result)
+        dynamic_before = shape[:dim].count(DYNAMIC_INDEX)
+        return self.sizes[dynamic_before] if shape[dim] == DYNAMIC_INDEX else shape[dim]
+
+    def may_fault(self) -> bool:
+        return True
+
+    def verify_sizes(self) -> None:
+        wanted = shape_of(self.result).count(DYNAMIC_INDEX)
+        expect(len(self.sizes) == wanted, f"{wanted} sizes for {self.result.type}", len(self.sizes))
+
+
+@irdl_op_definition
+class AllocOp(SizedOp):
+    """A new buffer of zeros, which lives for as long as it is used.
+
+    A negative size is a `shape` fault. More than 2^40 bytes, or than the machine will give, is a
+    `memory` fault.
+
+    ```mlir
+    %rows = det.alloc(%m) : memref<?x16xf32>
+    ```
+    """
+
+    name = "det.alloc"
+    touches_memory: ClassVar = True
+    dynamic_sizes = var_operand_def(index)
+
+    def verify_(self) -> None:
+        expect_buffer_type(self.result.type)
+        self.verify_sizes()
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        sizes = parse_indices(parser, Parser.Delimiter.PAREN)
+        return cls.create(operands=sizes, result_types=[parse_colon_type(parser)])
+
+    def print_form(self, printer: Printer) -> None:
+        show(printer, "(", self.sizes, ") : ", self.result.type)
+
+
+@irdl_op_definition
+class ViewOp(SizedOp):
+    """The same elements under another shape. Another count of them is a `shape` fault.
+
+    ```mlir
+    %flat = det.view %matrix(%count) : memref<?x?xf32> to memref<?xf32>
+    ```
+    """
+
+    name = "det.view"
+    buffer = operand_def()
+    dynamic_sizes = var_operand_def(index)
+
+    def verify_(self) -> None:
+        expect_buffer_type(self.buffer.type)
+        expect_buffer_type(self.result.type)
+        element = element_of(self.buffer.type)
+        expect(element_of(self.result.type) == element, f"a memref of {element}", self.result.type)
+        self.verify_sizes()
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        name = parser.parse_unresolved_operand()
+        sizes = parse_indices(parser, Parser.Delimiter.PAREN)
+        buffer = parser.resolve_operand(name, parse_colon_type(parser))
+        return cls.create(operands=[buffer, *sizes], result_types=[parse_to_type(parser)])
+
+    def print_form(self, printer: Printer) -> None:
+        show(printer, " ", self.buffer, "(", self.sizes, ") : ", self.buffer.type)
+        show(printer, " to ", self.result.type)
+
+
+@irdl_op_definition
+class DimOp(DetOp):
+    """The size of one dimension of a buffer or tensor.
+
+    ```mlir
+    %columns = det.dim %matrix[1] : memref<?x?xf32>
+    ```
+    """
+
+    name = "det.dim"
+    dim = prop_def(IntAttr)
+    source = operand_def()
+    result = result_def(index)
+
+    def verify_(self) -> None:
+        source, rank = self.source.type, len(shape_of(self.source))
+        expect(is_buffer_type(source) or is_stored(source), "a buffer or a tensor", source)
+        expect(0 <= self.dim.data < rank, f"a dimension below {rank}", self.dim.data)
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        name = parser.parse_unresolved_operand()
+        with parser.in_square_brackets():
+            dim = IntAttr(parser.parse_integer())
+        source = parser.resolve_operand(name, parse_colon_type(parser))
+        return cls.create(operands=[source], result_types=[index], properties={"dim": dim})
+
+    def print_form(self, printer: Printer) -> None:
+        show(printer, " ", self.source, f"[{self.dim.data}] : ", self.source.type)
+
+
+class AccessOp(DetOp):
+    """A load or store of a scalar, or of a vector that runs along the last dimension."""
+
+    touches_memory: ClassVar = True
+
+    buffer = operand_def()
+    clip = opt_prop_def(UnitAttr)
+
+    @property
+    def indices(self) -> Sequence[SSAValue]:
+        return self.operands[1 : 1 + len(shape_of(self.buffer))]
+
+    @property
+    def value_type(self) -> Attribute:
+        raise NotImplementedError
+
+    def may_fault(self) -> bool:
+        return self.clip is None
+
+    def verify_access(self, index_count: int) -> None:
+        expect_buffer_type(self.buffer.type)
+        rank, element = len(shape_of(self.buffer)), element_of(self.buffer.type)
+        expect(index_count == rank, f"{rank} indices", index_count)
+        for operand in self.indices:
+            expect(operand.type == index, index, operand.type)
+        expect_lane_type(self.value_type)
+        expect(element_of(self.value_type) == element, f"elements of {element}", self.value_type)
+        expect(rank > 0 or lanes_of(self.value_type) is None, element, self.value_type)
+
+    @staticmethod
+    def parse_place(parser: Parser) -> tuple[list[SSAValue], Attribute, dict[str, Attribute]]:
+        name = parser.parse_unresolved_operand()
+        indices = parse_indices(parser, Parser.Delimiter.SQUARE)
+        clips = parser.parse_optional_keyword("clip")
+        buffer = parser.resolve_operand(name, parse_colon_type(parser))
+        has_type = parser.parse_optional_punctuation(",")
+        value_type = parser.parse_type() if has_type else element_of(buffer.type)
+        return [buffer, *indices], value_type, {"clip": UnitAttr()} if clips else {}
+
+    def print_place(self, printer: Printer) -> None:
+        show(printer, " ", self.buffer, "[", self.indices, "] clip : " if self.clip else "] : ")
+        show(printer, self.buffer.type)
+        if self.value_type != element_of(self.buffer.type):
+            show(printer, ", ", self.value_type)
+
+
+@irdl_op_definition
+class LoadOp(AccessOp):
+    """Reads a scalar, or a vector along the last dimension.
+
+    An element outside any dimension is a `bounds` fault; with `clip` it reads as zero bits.
+
+    ```mlir
+    %element = det.load %matrix[%i, %j] : memref<?x?xf32>
+    %block = det.load %matrix[%i, %j] clip : memref<?x?xf32>, vector<32xf32>
+    ```
+    """
+
+    name = "det.load"
+    place = var_operand_def()
+    result = result_def()
+
+    @property
+    def value_type(self) -> Attribute:
+        return self.result.type
+
+    def verify_(self) -> None:
+        self.verify_access(len(self.place))
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        operands, value_type, properties = cls.parse_place(parser)
+        return cls.create(operands=operands, result_types=[value_type], properties=properties)
+
+    def print_form(self, printer: Printer) -> None:
+        self.print_place(printer)
+
+
+@irdl_op_definition
+class StoreOp(AccessOp):
+    """Writes a scalar, or a vector along the last dimension.
+
+    An element outside any dimension is a `bounds` fault; with `clip` it is dropped.
+
+    ```mlir
+    det.store %block, %matrix[%i, %j] clip : memref<?x?xf32>, vector<32xf32>
+    ```
+    """
+
+    name = "det.store"
+    place = var_operand_def()
+    value = operand_def()
+
+    @property
+    def value_type(self) -> Attribute:
+        return self.value.type
+
+    def verify_(self) -> None:
+        self.verify_access(len(self.place))
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        name = parser.parse_unresolved_operand()
+        parser.parse_punctuation(",")
+        operands, value_type, properties = cls.parse_place(parser)
+        value = parser.resolve_operand(name, value_type)
+        return cls.create(operands=[*operands, value], properties=properties)
+
+    def print_form(self, printer: Printer) -> None:
+        show(printer, " ", self.value, ",")
+        self.print_place(printer)
+
+
+@irdl_op_definition
+class OpenOp(DetOp):
+    """The buffers that hold a tensor. They can be read and sealed again, but not written.
+
+    A builtin tensor has one buffer, in which narrow floats are `i8` codes.
+
+    ```mlir
+    %codes, %scales = det.open %weight : !mx.tensor<?x?xmxfp4, axis = 0>
+    ```
+    """
+
+    name = "det.open"
+    value = operand_def()
+    parts = var_result_def(MemRefType)
+
+    def verify_(self) -> None:
+        _expect_parts(self.parts, self.value.type)
+        for part in self.parts:
+            expect_only_read(part, "the buffer of a tensor")
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        name = parser.parse_unresolved_operand()
+        value = parser.resolve_operand(name, parse_colon_type(parser))
+        parts = part_types(value.type) if is_stored(value.type) else ()
+        if not parts:
+            parser.raise_error(f"expected a tensor, found {value.type}", name.span)
+        return cls.create(operands=[value], result_types=parts)
+
+    def print_form(self, printer: Printer) -> None:
+        show_typed_operands(printer, self.operands)
+
+
+@irdl_op_definition
+class SealOp(SizedOp):
+    """Makes a tensor out of buffers, without a copy. Buffers of another shape are a `shape` fault.
+
+    Each buffer must be one that nothing can write afterwards: opened from a tensor, or made in
+    the same block and only read from here on.
+
+    ```mlir
+    %tensor = det.seal(%m) %rows : memref<?x16xf32> to tensor<?x16xf32>
+    ```
+    """
+
+    name = "det.seal"
+    inputs = var_operand_def()
+
+    @property
+    def parts(self) -> Sequence[SSAValue]:
+        return [operand for operand in self.inputs if operand.type != index]
+
+    def verify_(self) -> None:
+        _expect_parts(self.parts, self.result.type)
+        self.verify_sizes()
+        for part in self.parts:
+            self._verify_frozen(root_of(part))
+
+    def _verify_frozen(self, root: SSAValue) -> None:
+        if isinstance(root.owner, OpenOp):
+            return
+        block = self.parent_block()
+        is_local = isinstance(root.owner, AllocOp | ContractOp) and root.owner.parent is block
+        expect(is_local, "a buffer opened from a tensor or made in this block", "another one")
+        assert block is not None
+        writers: set[Operation | None] = set()
+        for user in users_through_views(root):
+            if not isinstance(user, READERS):
+                expect(isinstance(user, StoreOp), "a buffer that does not escape", user.name)
+                writers.add(block.find_ancestor_op_in_block(user))
+        earlier = self.prev_op
+        while writers and earlier is not None:
+            writers.discard(earlier)
+            earlier = earlier.prev_op
+        expect(not writers, "no write to a buffer after it is sealed", "a det.store")
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        sizes = parse_indices(parser, Parser.Delimiter.PAREN)
+        parts = parse_typed_operands(parser)
+        return cls.create(operands=[*parts, *sizes], result_types=[parse_to_type(parser)])
+
+    def print_form(self, printer: Printer) -> None:
+        show(printer, "(", self.sizes, ")")
+        show_typed_operands(printer, self.parts)
+        show(printer, " to ", self.result.type)
+
+
+READERS = (LoadOp, DimOp, ViewOp, SealOp, ContractOp)
+"""The ops that neither write a buffer operand nor pass it on to a writer unseen."""
+
+
+def root_of(buffer: SSAValue) -> SSAValue:
+    """The buffer that this one is a view of."""
+    while isinstance(buffer, OpResult) and isinstance(buffer.op, ViewOp):
+        buffer = buffer.op.buffer
+    return buffer
+
+
+def users_through_views(buffer: SSAValue) -> Iterator[Operation]:
+    buffers = [buffer]
+    while buffers:
+        for use in buffers.pop().uses:
+            yield use.operation
+            if isinstance(use.operation, ViewOp):
+                buffers.append(use.operation.result)
+
+
+def expect_only_read(buffer: SSAValue, what: str) -> None:
+    for user in users_through_views(buffer):
+        expect(isinstance(user, READERS), f"{what} to be only read", f"it used by {user.name}")
+
+
+def _expect_parts(parts: Sequence[SSAValue], value_type: Attribute) -> None:
+    expect(is_stored(value_type), "a tensor", value_type)
+    wanted, found = part_types(value_type), tuple(part.type for part in parts)
+    for part in wanted:
+        expect_buffer_type(part)
+    expect(found == wanted, ", ".join(map(str, wanted)), ", ".join(map(str, found)) or "nothing")

@@ -1,0 +1,1 @@
+"""Analyses, lowerings, optimisations and the named pipelines."""

@@ -1,0 +1,34 @@
+"""What stock xDSL tools see of this package. Everything loads on first use."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from xdsl.universe import Universe
+
+_DIALECTS = {"det": "..dialects.det:Det", "mx": "..dialects.mx:MX"}
+
+_PASSES = {
+    "convert-mx-to-det": ".mx:ConvertMXToDet",
+    "convert-arith-to-det": ".convert_arith_to_det:ConvertArithToDet",
+    "convert-scf-to-det": ".convert_scf_to_det:ConvertScfToDet",
+    "det-simplify": ".det_simplify:DetSimplify",
+    "det-fuse-loops": ".det_fuse_loops:DetFuseLoops",
+    "det-choose-arithmetic": ".contraction:DetChooseArithmetic",
+    "det-tile-and-pack": ".contraction:DetTileAndPack",
+    "det-vectorize-loops": ".det_vectorize_loops:DetVectorizeLoops",
+    "det-expand-ops": ".det_expand_ops:DetExpandOps",
+    "det-thread-loops": ".det_thread_loops:DetThreadLoops",
+    "lower-to-det": ".pipelines:LowerToDet",
+    "lower-to-cpu": ".pipelines:LowerToCPU",
+}
+
+
+def _lazily(paths: dict[str, str]) -> dict[str, Callable[[], Any]]:
+    def loader(module: str, member: str) -> Callable[[], Any]:
+        return lambda: getattr(import_module(module, __package__), member)
+
+    return {name: loader(*path.split(":")) for name, path in paths.items()}
+
+
+UNIVERSE = Universe(all_dialects=_lazily(_DIALECTS), all_passes=_lazily(_PASSES))
