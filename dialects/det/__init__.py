@@ -22,6 +22,7 @@ from .base import (
     with_lanes,
 )
 from .constant import (
+    BitsAttr,
     ConstantOp,
     bits_to_number,
     constant_integer,
@@ -100,6 +101,7 @@ Det = Dialect(
         *ARITHMETIC_OPS.values(),
         *CAST_OPS.values(),
     ],
+    [BitsAttr],
 )
 
 __all__ = [
@@ -118,6 +120,7 @@ __all__ = [
     "ArithmeticOp",
     "AssertOp",
     "BitcastOp",
+    "BitsAttr",
     "BodyOp",
     "BroadcastOp",
     "CastOp",

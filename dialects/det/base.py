@@ -86,13 +86,13 @@ class EffectFreeUnlessFaulting(MemoryEffect):
     @classmethod
     def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
         assert isinstance(op, DetOp)
-        return None if op.touches_memory or op.may_fault() else frozenset()
+        return None if op.TOUCHES_MEMORY or op.may_fault() else frozenset()
 
 
 class DetOp(IRDLOperation):
     """An op whose custom form is followed by an optional `attributes {...}`."""
 
-    touches_memory: ClassVar[bool] = False
+    TOUCHES_MEMORY: ClassVar[bool] = False
 
     traits = traits_def(EffectFreeUnlessFaulting())
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Self, cast
 
-from xdsl.dialects.builtin import AnyFloat, BytesAttr, TensorType, i1
-from xdsl.ir import Attribute, OpResult, SSAValue
-from xdsl.irdl import irdl_op_definition, prop_def, result_def
-from xdsl.parser import Parser
+from xdsl.dialects.builtin import AnyFloat, TensorType, i1
+from xdsl.ir import Attribute, Data, OpResult, SSAValue
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, prop_def, result_def
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 
@@ -42,9 +42,28 @@ def bits_to_number(bits: int, element: Attribute) -> float:
     return int.from_bytes(raw, "little", signed=True)
 
 
-def pack_bits(patterns: Sequence[int], element: Attribute) -> BytesAttr:
+@irdl_attr_definition
+class BitsAttr(Data[bytes]):
+    """Little-endian bytes: `#det.bits<"0000803F">`. Builtin bytes may parse back as a string."""
+
+    name = "det.bits"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> bytes:
+        with parser.in_angle_brackets():
+            start, digits = parser.pos, parser.parse_str_literal()
+        try:
+            return bytes.fromhex(digits)
+        except ValueError:
+            parser.raise_error(f'expected pairs of hexadecimal digits, found "{digits}"', start)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f'<"{self.data.hex().upper()}">')
+
+
+def pack_bits(patterns: Sequence[int], element: Attribute) -> BitsAttr:
     size = element_bytes(element)
-    return BytesAttr(b"".join(bits.to_bytes(size, "little") for bits in patterns))
+    return BitsAttr(b"".join(bits.to_bytes(size, "little") for bits in patterns))
 
 
 @irdl_op_definition
@@ -62,7 +81,7 @@ class ConstantOp(DetOp):
     """
 
     name = "det.constant"
-    data = prop_def(BytesAttr)
+    data = prop_def(BitsAttr)
     result = result_def()
 
     @property

@@ -82,7 +82,7 @@ class ContractOp(DetOp):
     """  # noqa: E501
 
     name = "det.contract"
-    touches_memory: ClassVar = True
+    TOUCHES_MEMORY: ClassVar = True
     step = prop_def(StringAttr)
     group = prop_def(IntAttr)
     lhs_format = prop_def(StringAttr)

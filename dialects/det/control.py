@@ -64,7 +64,7 @@ class YieldOp(DetOp):
 class BodyOp(DetOp):
     """An op with one block, which yields the op's results."""
 
-    touches_memory: ClassVar = True
+    TOUCHES_MEMORY: ClassVar = True
 
     body = region_def("single_block")
 

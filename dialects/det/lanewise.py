@@ -60,8 +60,8 @@ class LanewiseOp(DetOp):
 class ArithmeticOp(LanewiseOp):
     """Operands and result have one type: `%sum = det.addi %a, %b : vector<8xi32>`."""
 
-    arity: ClassVar[int]
-    elements: ClassVar[tuple[Attribute, ...]]
+    ARITY: ClassVar[int]
+    ELEMENTS: ClassVar[tuple[Attribute, ...]]
 
     inputs = var_operand_def()
 
@@ -77,8 +77,8 @@ class ArithmeticOp(LanewiseOp):
         return BITS[element_of(self.result.type)]
 
     def verify_(self) -> None:
-        expect(len(self.inputs) == self.arity, f"{self.arity} operands", len(self.inputs))
-        _expect_element(self.result.type, self.elements)
+        expect(len(self.inputs) == self.ARITY, f"{self.ARITY} operands", len(self.inputs))
+        _expect_element(self.result.type, self.ELEMENTS)
         for operand in self.inputs:
             expect(operand.type == self.result.type, self.result.type, operand.type)
 
@@ -98,14 +98,14 @@ class ArithmeticOp(LanewiseOp):
 class CastOp(LanewiseOp):
     """Changes the element type: `%wide = det.extsi %a : vector<8xi8> to vector<8xi32>`."""
 
-    pairs: ClassVar[Collection[tuple[Attribute, Attribute]]]
+    PAIRS: ClassVar[Collection[tuple[Attribute, Attribute]]]
 
     input = operand_def()
 
     def verify_(self) -> None:
         source, target = self.input.type, self.result.type
-        _expect_element(source, dict.fromkeys(first for first, _ in self.pairs))
-        targets = [second for first, second in self.pairs if first == element_of(source)]
+        _expect_element(source, dict.fromkeys(first for first, _ in self.PAIRS))
+        targets = [second for first, second in self.PAIRS if first == element_of(source)]
         _expect_element(target, targets)
         expect(lanes_of(source) == lanes_of(target), f"as many lanes as in {source}", target)
 
@@ -124,6 +124,7 @@ _Op = TypeVar("_Op", bound=LanewiseOp)
 
 def _define(base: type[_Op], mnemonic: str, doc: str, **facts: Any) -> type[_Op]:
     members = {"name": f"det.{mnemonic}", "__doc__": doc, "__module__": __name__, **facts}
+    members["__annotations__"] = dict.fromkeys(facts, ClassVar)
     class_name = f"{mnemonic.title().replace('_', '')}Op"
     return irdl_op_definition(cast(type[_Op], type(class_name, (base,), members)))
 
@@ -133,7 +134,7 @@ _SIGNED_FAULTS = f"{_DIVISION_FAULTS}, and so is the least integer over −1."
 _SHIFT_FAULTS = "A count that, read as unsigned, reaches the type's width is a `shift` fault."
 
 ARITHMETIC_OPS: dict[str, type[ArithmeticOp]] = {
-    mnemonic: _define(ArithmeticOp, mnemonic, doc, arity=arity, elements=elements)
+    mnemonic: _define(ArithmeticOp, mnemonic, doc, ARITY=arity, ELEMENTS=elements)
     for mnemonic, arity, elements, doc in (
         ("addi", 2, _INTEGERS, "a + b, wrapping."),
         ("subi", 2, _INTEGERS, "a − b, wrapping."),
@@ -188,7 +189,7 @@ def _reversed(pairs: Collection[tuple[Attribute, Attribute]]) -> list[tuple[Attr
 _SATURATES = "toward zero. It saturates, and NaN gives 0."
 
 CAST_OPS: dict[str, type[CastOp]] = {
-    mnemonic: _define(CastOp, mnemonic, doc, pairs=pairs)
+    mnemonic: _define(CastOp, mnemonic, doc, PAIRS=pairs)
     for mnemonic, pairs, doc in (
         ("extsi", _WIDENING, "Widens an integer by its sign."),
         ("extui", _WIDENING, "Widens an integer with zeros."),
@@ -225,16 +226,16 @@ class BitcastOp(CastOp):
 
 
 class CompareOp(LanewiseOp):
-    predicates: ClassVar[tuple[str, ...]]
-    elements: ClassVar[tuple[Attribute, ...]]
+    PREDICATES: ClassVar[tuple[str, ...]]
+    ELEMENTS: ClassVar[tuple[Attribute, ...]]
 
     predicate = prop_def(StringAttr)
     lhs = operand_def()
     rhs = operand_def()
 
     def verify_(self) -> None:
-        expect_one_of("a predicate", self.predicates, self.predicate.data)
-        _expect_element(self.lhs.type, self.elements)
+        expect_one_of("a predicate", self.PREDICATES, self.predicate.data)
+        _expect_element(self.lhs.type, self.ELEMENTS)
         expect(self.rhs.type == self.lhs.type, self.lhs.type, self.rhs.type)
         mask = _mask_for(self.lhs.type)
         expect(self.result.type == mask, mask, self.result.type)
@@ -267,8 +268,8 @@ class CmpiOp(CompareOp):
     """
 
     name = "det.cmpi"
-    predicates: ClassVar = INTEGER_PREDICATES
-    elements: ClassVar = _INTEGERS
+    PREDICATES: ClassVar = INTEGER_PREDICATES
+    ELEMENTS: ClassVar = _INTEGERS
 
 
 @irdl_op_definition
@@ -281,8 +282,8 @@ class CmpfOp(CompareOp):
     """
 
     name = "det.cmpf"
-    predicates: ClassVar = FLOAT_PREDICATES
-    elements: ClassVar = _FLOATS
+    PREDICATES: ClassVar = FLOAT_PREDICATES
+    ELEMENTS: ClassVar = _FLOATS
 
 
 @irdl_op_definition

@@ -72,7 +72,7 @@ class AllocOp(SizedOp):
     """
 
     name = "det.alloc"
-    touches_memory: ClassVar = True
+    TOUCHES_MEMORY: ClassVar = True
     dynamic_sizes = var_operand_def(index)
 
     def verify_(self) -> None:
@@ -154,7 +154,7 @@ class DimOp(DetOp):
 class AccessOp(DetOp):
     """A load or store of a scalar, or of a vector that runs along the last dimension."""
 
-    touches_memory: ClassVar = True
+    TOUCHES_MEMORY: ClassVar = True
 
     buffer = operand_def()
     clip = opt_prop_def(UnitAttr)

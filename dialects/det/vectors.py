@@ -168,7 +168,7 @@ class ReduceOp(DetOp):
         expect_one_of("an order", REDUCTION_ORDERS, self.order.data)
         expect(_vector_lanes(self.vector.type) > 1, "two lanes or more", self.vector.type)
         element = element_of(self.vector.type)
-        combines = element in ARITHMETIC_OPS[self.kind.data].elements
+        combines = element in ARITHMETIC_OPS[self.kind.data].ELEMENTS
         expect(combines, f"elements that det.{self.kind.data} takes", element)
         expect(self.result.type == element, element, self.result.type)
 
