@@ -1,0 +1,1 @@
+"""Reading, verifying and printing programs. This file imports nothing, so `text` stays light."""

@@ -1,0 +1,176 @@
+"""From text to a verified module in which every op knows its place in the source."""
+
+import re
+from bisect import bisect_right
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, AttributeInvT, Operation, Region, SSAValue, TypeAttribute
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.universe import Universe
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from ..diagnostics import Position, ProgramError
+from .lexer import SourceLexer
+from .literals import ExactFloatParser
+from .names import set_argument_name
+from .verifier import verify_module
+
+# Parsers, printers and passes recurse. Together these stay inside Python's default limit.
+MAX_REGION_DEPTH = 64
+MAX_BRACKET_DEPTH = 16
+
+_Parsed = TypeVar("_Parsed")
+
+_installed = cache(Universe.get_multiverse)
+
+
+def make_context() -> Context:
+    """Knows xDSL's dialects and those of every installed plug-in, and loads each on first use."""
+    context = Context()
+    for name, load in _installed().all_dialects.items():
+        context.register_dialect(name, load)
+    return context
+
+
+def parse_module(text: str, name: str) -> ModuleOp:
+    """Parses and verifies. Whatever is wrong with the text is a `ProgramError` with a position."""
+    module = parse_unverified(text, name, make_context())
+    verify_module(module)
+    return module
+
+
+def parse_unverified(
+    text: str, name: str, context: Context, *, implicit_module: bool = True
+) -> ModuleOp:
+    parser = _SourceParser(context, text, name)
+    try:
+        return parser.parse_source(implicit_module)
+    except ParseError as error:
+        raise ProgramError(error.msg, parser.position(error.span.start)) from None
+    except RecursionError:
+        raise ProgramError("this is nested too deeply", parser.position(parser.pos)) from None
+    except Exception as error:
+        # Constructors and the parsers of xDSL's dialects let all kinds of exception through.
+        message = str(error) or "this cannot be parsed"
+        raise ProgramError(message, parser.position(parser.construct_start)) from error
+
+
+class _SourceParser(ExactFloatParser):
+    def __init__(self, context: Context, text: str, name: str) -> None:
+        super().__init__(context, "", name)
+        self._input = Input(text, name)
+        self._file = StringAttr(name)
+        self._line_starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
+        self._first_uses: dict[SSAValue, Span[str]] = {}
+        self._written_names: dict[SSAValue, str] = {}
+        self._enter(ChainMap())
+        self._op_starts = [0]
+        self._bracket_starts: list[int] = []
+
+    def position(self, offset: int) -> Position:
+        line = bisect_right(self._line_starts, offset)
+        return Position(self._file.data, line, offset - self._line_starts[line - 1] + 1)
+
+    @property
+    def construct_start(self) -> int:
+        """Where the innermost unfinished attribute, type or op begins."""
+        return (self._bracket_starts or self._op_starts)[-1]
+
+    def parse_source(self, implicit_module: bool) -> ModuleOp:
+        self._resume_from(ParserState(SourceLexer(self._input)))
+        start = self.pos
+        try:
+            module = self.parse_module(implicit_module)
+        except ParseError as error:
+            raise self._reworded(error) from None
+        if self._current_token.kind is not MLIRTokenKind.EOF:
+            self.raise_error(f"expected the end of the file, found {self._current_token.text}")
+        # What is left without a place was implied: the module, and omitted terminators.
+        for op in module.walk():
+            if not isinstance(op.location, FileLineColLoc):
+                parent = op.parent_op()
+                op.location = parent.location if parent else self._location(start)
+        return module
+
+    def _reworded(self, error: ParseError) -> ParseError:
+        if error.msg.startswith("values used but not defined"):
+            name, values = next(iter(self.forward_ssa_references.items()))
+            first_use = self._first_uses[next(iter(values.values()))]
+            return ParseError(first_use, f"%{name} is not defined")
+        if error.msg.startswith("Could not parse entire input"):
+            found = self._current_token.text or "the end of the file"
+            return ParseError(error.span, f"expected an op, found {found}")
+        return error
+
+    def _location(self, offset: int) -> FileLineColLoc:
+        _, line, column = self.position(offset)
+        return FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+
+    def parse_operation(self) -> Operation:
+        self._op_starts.append(self.pos)
+        op = super().parse_operation()
+        start = self._op_starts.pop()
+        if not isinstance(op.location, FileLineColLoc):
+            op.location = self._location(start)
+        if isinstance(op, FuncOp) and op.regions and op.regions[0].blocks:
+            for argument in op.regions[0].blocks[0].args:
+                set_argument_name(argument, self._written_names[argument])
+        return op
+
+    def resolve_operand(
+        self, operand: UnresolvedOperand, type: AttributeInvT
+    ) -> SSAValue[AttributeInvT]:
+        value = super().resolve_operand(operand, type)
+        self._first_uses.setdefault(value, operand.span)
+        return value
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
+        super()._register_ssa_definition(name, values, span)
+        self._written_names.update(dict.fromkeys(values, name))
+
+    def parse_optional_region(
+        self, arguments: Sequence[Parser.Argument] | None = None
+    ) -> Region | None:
+        if len(self._scope.maps) > MAX_REGION_DEPTH:
+            self.raise_error(f"expected at most {MAX_REGION_DEPTH} nested regions, found more")
+        outer = self._scope
+        self._enter(outer.new_child())
+        region = super().parse_optional_region(arguments)
+        self._enter(outer)
+        return region
+
+    def _enter(self, scope: ChainMap[str, tuple[SSAValue, ...]]) -> None:
+        """xDSL copies its table of values for each region. A chain copies just its newest link."""
+        self._scope = scope
+        self.ssa_values = cast(Any, scope)
+
+    def _parse_nested(self, parse: Callable[[], _Parsed]) -> _Parsed:
+        # A type is also tried as an attribute, at the same place, which is not a level deeper.
+        if self._bracket_starts[-1:] == [self.pos]:
+            return parse()
+        if len(self._bracket_starts) > MAX_BRACKET_DEPTH:
+            self.raise_error(f"expected at most {MAX_BRACKET_DEPTH} nested brackets, found more")
+        self._bracket_starts.append(self.pos)
+        parsed = parse()
+        self._bracket_starts.pop()
+        return parsed
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        return self._parse_nested(super().parse_optional_attribute)
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        return self._parse_nested(super().parse_optional_type)
+
+    def _parse_location(self) -> LocationAttr:
+        return self._parse_nested(super()._parse_location)
+
+    def _parse_tensor_literal(self) -> tuple[list[Any], list[int]]:
+        return self._parse_nested(super()._parse_tensor_literal)

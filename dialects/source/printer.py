@@ -1,0 +1,100 @@
+"""From a module to text that parses back to the same bits, argument names and positions."""
+
+import math
+from io import StringIO
+
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    ComplexType,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    ModuleOp,
+)
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.printer import Printer
+from xdsl.utils.hints import isa
+
+from .names import argument_names
+
+
+def print_module(module: ModuleOp, *, locations: bool = False) -> str:
+    stream = StringIO()
+    SourcePrinter(stream, print_debuginfo=locations).print_op(module)
+    return stream.getvalue() + "\n"
+
+
+class SourcePrinter(Printer):
+    def print_op(self, op: Operation) -> None:
+        if isinstance(op, FuncOp) and not op.is_declaration:
+            self.enter_scope()
+            for argument, name in zip(op.args, argument_names(op), strict=True):
+                self._claim(argument, name)
+            super().print_op(op)
+            self.exit_scope()
+        else:
+            super().print_op(op)
+
+    def _claim(self, value: SSAValue, name: str) -> None:
+        self._ssa_values[value] = name
+        self.ssa_names.setdefault(name, 1)
+
+    def print_ssa_value(self, value: SSAValue) -> str:
+        if value not in self._ssa_values:
+            self._claim(value, self._free_name(value.name_hint))
+        return super().print_ssa_value(value)
+
+    def _free_name(self, hint: str | None) -> str:
+        """Counts up as xDSL does, but past the names that are taken, such as an argument's."""
+        taken = self.ssa_names
+        name = hint or self._get_new_valid_name_id()
+        while name in taken:
+            if hint:
+                name = f"{hint}_{taken[hint]}"
+                taken[hint] += 1
+            else:
+                name = self._get_new_valid_name_id()
+        return name
+
+    def print_float(self, value: float, type: AnyFloat) -> None:
+        """Finite numbers are always decimal: inside `dense`, xDSL reads hex as an integer."""
+        if not math.isfinite(value):
+            return super().print_float(value, type)
+        digits = next(n for n in (6, 8, 16) if type.round(float(f"{value:.{n}e}")) == value)
+        self.print_string(f"{value:.{digits}e}")
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        if isa(attribute, DenseIntOrFPElementsAttr) and _needs_bytes(attribute):
+            data = attribute.data.data
+            first = data[: attribute.type.element_type.compile_time_size]
+            shortest = first if data == first * len(attribute) else data
+            self.print_string(f'dense<"0x{shortest.hex().upper()}"> : ')
+            self.print_attribute(attribute.type)
+        elif isa(attribute, DenseArrayBase[AnyFloat]) and len(attribute):
+            self._print_float_array(attribute.data.data, attribute.elt_type)
+        else:
+            super().print_attribute(attribute)
+
+    def _print_float_array(self, data: bytes, float_type: AnyFloat) -> None:
+        def print_element(raw: bytes) -> None:
+            if math.isfinite(value := float_type.unpack(raw, 1)[0]):
+                self.print_float(value, float_type)
+            else:
+                self.print_string(f"0x{raw[::-1].hex().upper()}")
+
+        size = float_type.compile_time_size
+        self.print_string(f"array<{float_type}: ")
+        self.print_list((data[at : at + size] for at in range(0, len(data), size)), print_element)
+        self.print_string(">")
+
+
+def _needs_bytes(dense: DenseIntOrFPElementsAttr) -> bool:
+    """Whether numbers would lose bits: Inf, NaN, or zeros of both signs taken for a splat."""
+    element_type, data = dense.type.element_type, dense.data.data
+    part_type = element_type.element_type if isa(element_type, ComplexType) else element_type
+    if not isinstance(part_type, AnyFloat) or not data:
+        return False
+    numbers = list(part_type.iter_unpack(data))
+    if not all(map(math.isfinite, numbers)) or part_type.pack(numbers) != data:
+        return True
+    return dense.is_splat() and data != data[: element_type.compile_time_size] * len(dense)
