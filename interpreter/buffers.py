@@ -1,0 +1,47 @@
+"""Memrefs as the oracle holds them, and the faults that sizes can cause."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..dialects.diagnostics import MAX_BUFFER_BYTES, Fault
+from .races import Place
+
+
+class Buffer(NamedTuple):
+    shape: tuple[int, ...]
+    elements: NDArray[Any]
+    """Flat, in row-major order."""
+    place: Place | None
+    """Where accesses are recorded; `None` for memory that nothing can write."""
+
+    def array(self) -> NDArray[Any]:
+        try:
+            return self.elements.reshape(self.shape)
+        except ValueError:
+            # Even an empty array must have other sizes whose product NumPy can count.
+            message = f"expected a shape that an array can have, found {list(self.shape)}"
+            raise Fault("memory", message) from None
+
+
+def expect_shape(what: str, expected: Sequence[int], found: Sequence[int]) -> None:
+    if list(found) != list(expected):
+        raise Fault("shape", f"expected {what} of shape {list(expected)}, found {list(found)}")
+
+
+def expect_sizes(shape: Sequence[int]) -> None:
+    for size in shape:
+        if size < 0:
+            raise Fault("shape", f"expected a size of 0 or more, found {size}")
+
+
+def allocate(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+    """Flat zeros, as many as the shape holds."""
+    expect_sizes(shape)
+    count = math.prod(shape)
+    if (size := count * np.dtype(dtype).itemsize) > MAX_BUFFER_BYTES:
+        raise Fault("memory", f"expected at most {MAX_BUFFER_BYTES} bytes, found {size}")
+    return np.zeros(count, dtype)

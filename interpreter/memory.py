@@ -1,0 +1,141 @@
+"""The `det` ops on buffers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, impl, register_impls
+from xdsl.ir import Attribute
+
+from ..dialects import det
+from ..dialects.diagnostics import Fault
+from ..dialects.storage import part_shapes, shape_of
+from ..dialects.values import Stored
+from .buffers import Buffer, allocate, expect_shape, expect_sizes
+from .contraction import Side, contract
+from .engine import Binder, Kernel
+from .floats import Lanes
+from .lanewise import dtype_of
+from .races import RaceDetector
+
+
+@register_impls
+@dataclass
+class MemoryFunctions(InterpreterFunctions):
+    races: RaceDetector
+
+    def adopt_arguments(self, types: Sequence[Attribute], values: Sequence[Any]) -> PythonValues:
+        """A function's arguments, with the arrays that stand for memrefs made into buffers."""
+        pairs = [(isinstance(t, MemRefType), value) for t, value in zip(types, values, strict=True)]
+        memrefs = [value for is_memref, value in pairs if is_memref]
+        parts = [part for value in values if isinstance(value, Stored) for part in value.parts]
+        self.races.watch_arguments(memrefs, parts)
+        return tuple(self._adopt(value) if is_memref else value for is_memref, value in pairs)
+
+    def _adopt(self, array: NDArray[Any]) -> Buffer:
+        return Buffer(array.shape, array.reshape(-1), self.races.find_place(array))
+
+    def _new_buffer(self, shape: tuple[int, ...], elements: NDArray[Any]) -> Buffer:
+        return Buffer(shape, elements, self.races.new_place(len(elements)))
+
+    @impl(det.AllocOp)
+    def run_alloc(self, _: Interpreter, op: det.AllocOp, args: PythonValues) -> PythonValues:
+        shape = _result_shape(op, args)
+        return (self._new_buffer(shape, allocate(shape, dtype_of(op.result.type))),)
+
+    @impl(det.ViewOp)
+    def run_view(self, _: Interpreter, op: det.ViewOp, args: PythonValues) -> PythonValues:
+        buffer, *sizes = args
+        shape = _result_shape(op, sizes)
+        if (count := math.prod(shape)) != len(buffer.elements):
+            message = f"expected a view of {len(buffer.elements)} elements, found {count}"
+            raise Fault("shape", message)
+        return (buffer._replace(shape=shape),)
+
+    @impl(det.DimOp)
+    def run_dim(self, _: Interpreter, op: det.DimOp, args: PythonValues) -> PythonValues:
+        return (np.int64(args[0].shape[op.dim.data]),)
+
+    @impl(det.OpenOp)
+    def run_open(self, _: Interpreter, op: det.OpenOp, args: PythonValues) -> PythonValues:
+        return tuple(self._adopt(part) for part in args[0].parts)
+
+    @impl(det.SealOp)
+    def run_seal(self, _: Interpreter, op: det.SealOp, args: PythonValues) -> PythonValues:
+        parts = [value for value in args if isinstance(value, Buffer)]
+        shape = _result_shape(op, [value for value in args if not isinstance(value, Buffer)])
+        for part, expected in zip(parts, part_shapes(op.result.type, shape), strict=True):
+            expect_shape("a buffer", expected, part.shape)
+        return (Stored(shape, tuple(part.array() for part in parts)),)
+
+    @impl(det.ContractOp)
+    def run_contract(self, _: Interpreter, op: det.ContractOp, args: PythonValues) -> PythonValues:
+        arrays = {operand: buffer.array() for operand, buffer in zip(op.inputs, args, strict=True)}
+        lhs, rhs = (
+            Side(side.element, arrays[side.codes], side.scale, side.scales and arrays[side.scales])
+            for side in (op.lhs, op.rhs)
+        )
+        result = contract(op.step.data, op.group.data, lhs, rhs, op.start and arrays[op.start])
+        for buffer in args:
+            self.races.record(op, buffer.place, 0, len(buffer.elements), writes=False)
+        return (self._new_buffer(result.shape, result.reshape(-1)),)
+
+    def binders(self) -> dict[str, Binder]:
+        return {det.LoadOp.name: self._bind_load, det.StoreOp.name: self._bind_store}
+
+    def _bind_load(self, op: det.LoadOp) -> Kernel:
+        lanes, clips, record = det.lanes_of(op.value_type), op.clip is not None, self.races.record
+        dtype, count = dtype_of(op.value_type), lanes or 1
+
+        def load(buffer: Buffer, *indices: np.int64) -> Lanes:
+            start, stop, first_lane = _locate(buffer.shape, indices, count, clips)
+            record(op, buffer.place, start, stop, writes=False)
+            vector = np.zeros(count, dtype)
+            vector[first_lane : first_lane + stop - start] = buffer.elements[start:stop]
+            return vector if lanes else vector[0]
+
+        return load
+
+    def _bind_store(self, op: det.StoreOp) -> Kernel:
+        lanes, clips, record = det.lanes_of(op.value_type), op.clip is not None, self.races.record
+
+        def store(buffer: Buffer, *operands: Lanes) -> tuple[()]:
+            *indices, value = operands
+            start, stop, first_lane = _locate(buffer.shape, indices, lanes or 1, clips)
+            record(op, buffer.place, start, stop, writes=True)
+            inside = value[first_lane : first_lane + stop - start] if lanes else value
+            buffer.elements[start:stop] = inside
+            return ()
+
+        return store
+
+
+def _result_shape(op: det.SizedOp, sizes: Sequence[np.int64]) -> tuple[int, ...]:
+    given = map(int, sizes)
+    shape = tuple(next(given) if size == DYNAMIC_INDEX else size for size in shape_of(op.result))
+    expect_sizes(shape)
+    return shape
+
+
+def _locate(
+    shape: tuple[int, ...], indices: Sequence[np.int64], lanes: int, clips: bool
+) -> tuple[int, int, int]:
+    """The start and stop of the flat elements that an access touches, and the lane at the start."""
+    start, stop, first_lane, last_dim = 0, 1, 0, len(shape) - 1
+    for dim, size in enumerate(shape):
+        index = int(indices[dim])
+        low, high = index, index + (lanes if dim == last_dim else 1)
+        if low < 0 or high > size:
+            if not clips:
+                found = index if index < 0 else max(index, size)
+                message = f"expected an index below {size} in dimension {dim}, found {found}"
+                raise Fault("bounds", message)
+            low, high = max(low, 0), min(high, size)
+            if low >= high:
+                return 0, 0, 0
+        start, stop, first_lane = start * size + low, start * size + high, low - index
+    return start, stop, first_lane
