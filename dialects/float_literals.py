@@ -14,6 +14,8 @@ def float_literal_bits(number: float, spelling: str, float_type: AnyFloat) -> in
     width = float_type.bitwidth
     if width > 64:
         raise ValueError(f"expected a float of at most 64 bits, found {float_type}")
+    if spelling in ("true", "false"):
+        raise ValueError(f"expected a number, found {spelling}")
     is_negative = spelling.startswith("-")
     if "0x" in spelling:
         if is_negative or number >= 1 << width:

@@ -66,6 +66,7 @@ def is_buffer_type(value_type: Attribute) -> bool:
     return (
         isa(value_type, MemRefType)
         and value_type.element_type in BITS
+        and all(size < 1 << 63 for size in value_type.get_shape())
         and value_type.layout == value_type.memory_space == NoneAttr()
     )
 
@@ -110,7 +111,9 @@ class DetOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         op = cls.parse_form(parser)
-        if attributes := parser.parse_optional_attr_dict_with_keyword():
+        # In generic form, an attribute with a property's name would turn into that property.
+        properties = cls.get_irdl_definition().properties
+        if attributes := parser.parse_optional_attr_dict_with_keyword(properties):
             op.attributes.update(attributes.data)
         return op
 

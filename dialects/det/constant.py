@@ -1,6 +1,7 @@
 """Constants, held as bit patterns so that none changes on its way through text."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Self, cast
 
@@ -11,6 +12,7 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 
+from ..float_literals import float_literal_bits
 from ..storage import held_as, shape_of
 from ..verification import expect
 from .base import (
@@ -109,26 +111,29 @@ class ConstantOp(DetOp):
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:
-        def parse_literal() -> tuple[float, bool, int]:
-            start = parser.pos
-            is_hex = parser.lexer.input.content[start : start + 2] in ("0x", "0X")
-            return parser.parse_number(allow_boolean=True), is_hex, start
+        def parse_literal() -> tuple[float, str, int]:
+            start, number = parser.pos, parser.parse_number(allow_boolean=True)
+            text = parser.lexer.input.content[start : parser.pos]
+            return number, "".join(re.sub("//.*", "", text).split()), start
 
         literals = parser.parse_optional_comma_separated_list(
             Parser.Delimiter.SQUARE, parse_literal
         )
         literals = [parse_literal()] if literals is None else literals
-        result_type = parse_colon_type(parser)
+        colon, result_type = parser.pos, parse_colon_type(parser)
         element = held_as(element_of(result_type))
         if element not in BITS:
-            parser.raise_error(f"expected a numeric type, found {result_type}")
+            parser.raise_error(f"expected a numeric type, found {result_type}", colon)
 
-        def to_bits(number: float, is_hex: bool, start: int) -> int:
-            if element in FLOAT_BITS and not is_hex:
-                return number_to_bits(number, element)
+        def to_bits(number: float, spelling: str, start: int) -> int:
+            if element in FLOAT_BITS:
+                try:
+                    return float_literal_bits(number, spelling, cast(AnyFloat, element))
+                except ValueError as error:
+                    parser.raise_error(str(error), start)
             width = BITS[element]
             if isinstance(number, float) or not -(1 << (width - 1)) <= number < 1 << width:
-                parser.raise_error(f"expected an integer of {width} bits, found {number}", start)
+                parser.raise_error(f"expected an integer of {width} bits, found {spelling}", start)
             return number % (1 << width)
 
         data = pack_bits([to_bits(*literal) for literal in literals], element)

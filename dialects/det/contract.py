@@ -153,7 +153,7 @@ class ContractOp(DetOp):
     def parse_form(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {}
         properties["step"] = StringAttr(parser.parse_identifier())
-        properties["group"] = IntAttr(parser.parse_integer())
+        properties["group"] = IntAttr(parser.parse_integer(allow_boolean=False))
         with parser.in_parens():
             properties["lhs_format"] = StringAttr(parser.parse_identifier())
             parser.parse_punctuation(",")

@@ -238,11 +238,13 @@ class KeepOp(BodyOp):
         expect(isinstance(function, FuncOp), "a function around it", function and function.name)
         is_argument = isinstance(self.source, BlockArgument) and is_stored(self.source.type)
         expect(is_argument, "a tensor argument of the function", self.source.type)
-        for op in self.body.walk():
-            for operand in op.operands:
-                if not self.is_ancestor(operand.owner):
-                    follows = derivation(operand, self.source) is not None
-                    expect(follows, "only values that follow from the argument", f"{op.name}'s")
+        expect(len(self.kept) > 0, "at least one buffer to keep", "none")
+        users = {operand: op for op in self.body.walk() for operand in op.operands}
+        for operand, user in users.items():
+            if not self.is_ancestor(operand.owner):
+                follows = derivation(operand, self.source) is not None
+                expected = "only values that follow from the argument"
+                expect(follows, expected, f"another in {user.name}")
         for kept, yielded in zip(self.kept, self.yielded, strict=True):
             is_own = isinstance(yielded.owner, AllocOp) and yielded.owner.parent_op() is self
             expect(is_own, "to yield buffers allocated in the body", yielded.type)

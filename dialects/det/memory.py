@@ -143,7 +143,7 @@ class DimOp(DetOp):
     def parse_form(cls, parser: Parser) -> Self:
         name = parser.parse_unresolved_operand()
         with parser.in_square_brackets():
-            dim = IntAttr(parser.parse_integer())
+            dim = IntAttr(parser.parse_integer(allow_boolean=False))
         source = parser.resolve_operand(name, parse_colon_type(parser))
         return cls.create(operands=[source], result_types=[index], properties={"dim": dim})
 
@@ -156,8 +156,12 @@ class AccessOp(DetOp):
 
     TOUCHES_MEMORY: ClassVar = True
 
-    buffer = operand_def()
     clip = opt_prop_def(UnitAttr)
+
+    @property
+    def buffer(self) -> SSAValue:
+        # Declared by each subclass, since xDSL puts inherited operands last.
+        return self.operands[0]
 
     @property
     def indices(self) -> Sequence[SSAValue]:
@@ -210,6 +214,7 @@ class LoadOp(AccessOp):
     """
 
     name = "det.load"
+    source = operand_def()
     place = var_operand_def()
     result = result_def()
 
@@ -241,6 +246,7 @@ class StoreOp(AccessOp):
     """
 
     name = "det.store"
+    target = operand_def()
     place = var_operand_def()
     value = operand_def()
 

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from xdsl.dialects.builtin import DenseArrayBase, IntAttr, StringAttr, i8, i16, i32
+from xdsl.dialects.builtin import DenseArrayBase, IntAttr, IntegerType, StringAttr, i8, i16, i32
 from xdsl.ir import Attribute
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
 from xdsl.parser import Parser, UnresolvedOperand
@@ -34,8 +34,14 @@ def _vector_lanes(value_type: Attribute) -> int:
     return lanes or 0
 
 
-def _parse_integers(parser: Parser) -> list[int]:
-    return parser.parse_comma_separated_list(Parser.Delimiter.SQUARE, parser.parse_integer)
+def _parse_integers(parser: Parser, held_as: IntegerType) -> list[int]:
+    def parse_integer() -> int:
+        start, number = parser.pos, parser.parse_integer(allow_boolean=False)
+        if number not in range(*held_as.value_range()):
+            parser.raise_error(f"expected a number that fits {held_as}, found {number}", start)
+        return number
+
+    return parser.parse_comma_separated_list(Parser.Delimiter.SQUARE, parse_integer)
 
 
 def _parse_pair(parser: Parser) -> list[UnresolvedOperand]:
@@ -96,7 +102,7 @@ class ExtractOp(DetOp):
     def parse_form(cls, parser: Parser) -> Self:
         name = parser.parse_unresolved_operand()
         with parser.in_square_brackets():
-            lane = IntAttr(parser.parse_integer())
+            lane = IntAttr(parser.parse_integer(allow_boolean=False))
         vector = parser.resolve_operand(name, parse_colon_type(parser))
         return cls.create(
             operands=[vector], result_types=[element_of(vector.type)], properties={"lane": lane}
@@ -133,7 +139,7 @@ class ShuffleOp(DetOp):
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:
-        names, picks = _parse_pair(parser), _parse_integers(parser)
+        names, picks = _parse_pair(parser), _parse_integers(parser, i32)
         source = parse_colon_type(parser)
         return cls.create(
             operands=[parser.resolve_operand(name, source) for name in names],
@@ -248,7 +254,7 @@ class LookupOp(DetOp):
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:
-        name, table = parser.parse_unresolved_operand(), _parse_integers(parser)
+        name, table = parser.parse_unresolved_operand(), _parse_integers(parser, i8)
         keys = parser.resolve_operand(name, parse_colon_type(parser))
         return cls.create(
             operands=[keys],

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import IntegerType, StringAttr, TensorType, bf16, f16, f32, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -15,7 +15,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import NoMemoryEffect
+from xdsl.traits import NoMemoryEffect, OpTrait
 from xdsl.utils.hints import isa
 
 from ..formats import E8M0, ROUNDINGS, SCALE_RULES, NumberFormat
@@ -27,6 +27,20 @@ WIDE_FLOATS = (f32, bf16, f16)
 ACCUMULATIONS = ("block",)
 
 _RANDOM_FORM = "(`seed` $seed^)? (`random_bits` `(` $random_bits^ `:` type($random_bits) `)`)?"
+
+
+class NoStrayOptions(OpTrait):
+    """A misspelt option would pass for an annotation. Those carry a prefix, as in `my.note`."""
+
+    def verify(self, op: Operation) -> None:
+        options = [name for name in op.properties if name != "operandSegmentSizes"]
+        expected = f"an option among {', '.join(sorted(options))}" if options else "no option"
+        for name in op.attributes:
+            expect("." in name, expected, f"'{name}'")
+
+
+class MXOp(IRDLOperation):
+    traits = traits_def(NoStrayOptions())
 
 
 def _element(value: SSAValue) -> Attribute:
@@ -66,7 +80,7 @@ def _verify_rounding(op: "CastOp | QuantizeOp") -> None:
 
 
 @irdl_op_definition
-class CastOp(IRDLOperation):
+class CastOp(MXOp):
     """Converts each element, with no scale, between f32, bf16 or f16 and an MX element type.
 
     `i8` stands for INT8, whose code n is worth n / 64. Narrowing rounds as `mx.quantize` does and
@@ -115,7 +129,7 @@ class CastOp(IRDLOperation):
 
 
 @irdl_op_definition
-class QuantizeOp(IRDLOperation):
+class QuantizeOp(MXOp):
     """Chooses a scale for each block and rounds its elements (OCP MX 1.0, section 6.3).
 
     With amax = f × 2^p the block's largest magnitude and 1 ≤ f < 2, the scale is
@@ -168,7 +182,7 @@ class QuantizeOp(IRDLOperation):
 
 
 @irdl_op_definition
-class DequantizeOp(IRDLOperation):
+class DequantizeOp(MXOp):
     """Multiplies each element by its block's scale, in f32, and rounds to the result's type.
 
     The product is exact unless it overflows to Inf. A NaN scale makes the whole block NaN.
@@ -191,7 +205,7 @@ class DequantizeOp(IRDLOperation):
 
 
 @irdl_op_definition
-class FromCodesOp(IRDLOperation):
+class FromCodesOp(MXOp):
     """Builds a tensor from one code per element and one scale byte per block.
 
     Scales of another shape are a `shape` fault. A code that does not fit the element's bits is a
@@ -225,7 +239,7 @@ class FromCodesOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ToCodesOp(IRDLOperation):
+class ToCodesOp(MXOp):
     """Splits a tensor into one code per element, in the low bits of a byte, and its scale bytes.
 
     ```mlir
@@ -250,7 +264,7 @@ class ToCodesOp(IRDLOperation):
 
 
 @irdl_op_definition
-class TensorScaleOp(IRDLOperation):
+class TensorScaleOp(MXOp):
     """The scale of a whole NVFP4 tensor.
 
     ```mlir
@@ -270,7 +284,7 @@ class TensorScaleOp(IRDLOperation):
 
 
 @irdl_op_definition
-class AmaxScaleOp(IRDLOperation):
+class AmaxScaleOp(MXOp):
     """The NVFP4 tensor scale that fits the data: the largest finite magnitude over 2688, in f32.
 
     It is 1 if that magnitude is zero, and never below 2^−121, under which the reciprocals in
@@ -292,7 +306,7 @@ class AmaxScaleOp(IRDLOperation):
 
 
 @irdl_op_definition
-class TransposeOp(IRDLOperation):
+class TransposeOp(MXOp):
     """Swaps the last two axes, of which one is the block axis. It moves no data.
 
     This turns a weight stored as [N, K] into the right side of `mx.matmul`.
@@ -319,7 +333,7 @@ class TransposeOp(IRDLOperation):
 
 
 @irdl_op_definition
-class MatmulOp(IRDLOperation):
+class MatmulOp(MXOp):
     """Multiplies [..., M, K] by [K, N] or [..., K, N], both blocked along K, giving f32.
 
     Any two formats of one block size may meet. Under the accumulation `block`, each output starts

@@ -83,7 +83,7 @@ class MXTensorType(ParametrizedAttribute, TypeAttribute, StoredType):
     def verify(self) -> None:
         expect_one_of("a format", BLOCK_FORMATS, self.format_name.data)
         rank = self.get_num_dims()
-        expect(0 <= self.axis < rank, f"an axis below the rank, {rank}", self.axis)
+        expect(0 <= self.axis < rank, f"an axis from 0 to {rank - 1}", self.axis)
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:

@@ -24,7 +24,7 @@ MAX_DENSE_ELEMENTS = 1 << 22
 
 class ExactFloatParser(Parser):
     def _float_bytes(self, number: object, span: Span[str], float_type: AnyFloat) -> bytes:
-        if isinstance(number, bool) or not isinstance(number, int | float):
+        if not isinstance(number, int | float):
             self.raise_error(f"expected a number, found {span.text}", span)
         try:
             bits = float_literal_bits(number, span.text, float_type)
