@@ -11,7 +11,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, AttributeInvT, Operation, Region, SSAValue, TypeAttribute
-from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.parser import ForwardDeclaredValue, Parser, ParserState, UnresolvedOperand
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
@@ -23,7 +23,7 @@ from .literals import ExactFloatParser
 from .names import set_argument_name
 from .verifier import verify_module
 
-# Parsers, printers and passes recurse. Together these stay inside Python's default limit.
+# Parsers, printers and passes recurse. These leave them room under Python's default limit.
 MAX_REGION_DEPTH = 64
 MAX_BRACKET_DEPTH = 16
 
@@ -93,8 +93,13 @@ class _SourceParser(ExactFloatParser):
             raise self._reworded(error) from None
         if self._current_token.kind is not MLIRTokenKind.EOF:
             self.raise_error(f"expected the end of the file, found {self._current_token.text}")
-        # What is left without a place was implied: the module, and omitted terminators.
         for op in module.walk():
+            for operand in op.operands:
+                # Defined in the op's own region, so xDSL resolved it before the op existed.
+                if isinstance(operand, ForwardDeclaredValue):
+                    use = self._first_uses[operand]
+                    self.raise_error(f"{use.text} is used before its definition", use)
+            # What is left without a place was implied: the module, and omitted terminators.
             if not isinstance(op.location, FileLineColLoc):
                 parent = op.parent_op()
                 op.location = parent.location if parent else self._location(start)
@@ -125,6 +130,12 @@ class _SourceParser(ExactFloatParser):
                 set_argument_name(argument, self._written_names[argument])
         return op
 
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        try:
+            return super()._get_op_by_name(name)
+        except ParseError:
+            self.raise_error(f"expected the name of an op, found {name}", self._op_starts[-1])
+
     def resolve_operand(
         self, operand: UnresolvedOperand, type: AttributeInvT
     ) -> SSAValue[AttributeInvT]:
@@ -134,7 +145,11 @@ class _SourceParser(ExactFloatParser):
 
     def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
         super()._register_ssa_definition(name, values, span)
-        self._written_names.update(dict.fromkeys(values, name))
+        for value in values:
+            self._written_names[value] = name
+            # xDSL strips `%_1` to an empty hint, which it then refuses to clone.
+            if not (value.name_hint and SSAValue.extract_valid_name(value.name_hint)):
+                value.name_hint = None
 
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None

@@ -64,7 +64,10 @@ class SourcePrinter(Printer):
         self.print_string(f"{value:.{digits}e}")
 
     def print_attribute(self, attribute: Attribute) -> None:
-        if isa(attribute, DenseIntOrFPElementsAttr) and _needs_bytes(attribute):
+        # `isa` is too slow to ask of every type in the module.
+        if attribute.name not in ("dense", "array"):
+            super().print_attribute(attribute)
+        elif isa(attribute, DenseIntOrFPElementsAttr) and _needs_bytes(attribute):
             data = attribute.data.data
             first = data[: attribute.type.element_type.compile_time_size]
             shortest = first if data == first * len(attribute) else data

@@ -76,8 +76,7 @@ def _check_successors(block: Block) -> None:
 def _verify(op: Operation, functions: dict[Attribute | None, FuncOp]) -> None:
     """Does the work of `Operation.verify`, which on failure prints the whole module."""
     if op.regions and op.has_trait(SymbolTable, value_if_unregistered=False):
-        members = (member for block in op.regions[0].blocks for member in block.ops)
-        functions = {f.properties.get("sym_name"): f for f in members if isinstance(f, FuncOp)}
+        functions = _functions_in(op.regions[0])
     for region in op.regions:
         for block in region.blocks:
             for inner in block.ops:
@@ -94,6 +93,15 @@ def _verify(op: Operation, functions: dict[Attribute | None, FuncOp]) -> None:
     except Exception as error:
         # A verifier may trip over a malformed op that it looks at before that op's own turn.
         _refuse(op, f"this op, or one that it depends on, is malformed ({error!r})")
+
+
+def _functions_in(region: Region) -> dict[Attribute | None, FuncOp]:
+    functions: dict[Attribute | None, FuncOp] = {}
+    for op in (op for block in region.blocks for op in block.ops if isinstance(op, FuncOp)):
+        name = op.properties.get("sym_name")
+        if name is not None and functions.setdefault(name, op) is not op:
+            _refuse(op, f"the name {name} is already taken, at {position_of(functions[name])}")
+    return functions
 
 
 def _verify_terminated(block: Block, parent: Operation) -> None:
