@@ -54,8 +54,8 @@ def _has_meaning(mnemonic: str, source: Attribute, target: Attribute) -> bool:
         source, target = _as_held(source), _as_held(target)
     if not (_is_numeric(source) and _is_numeric(target)):
         return False
-    is_tensor = isinstance(source, TensorType), isinstance(target, TensorType)
-    if is_tensor[0] != is_tensor[1] or shape_of(source) != shape_of(target):
+    # xDSL's verifiers let some ops change a value's shape, or turn a vector into a tensor.
+    if _container(source) != _container(target):
         return False
     source, target = det.element_of(source), det.element_of(target)
     if mnemonic in det.CAST_OPS:
@@ -67,6 +67,10 @@ def _has_meaning(mnemonic: str, source: Attribute, target: Attribute) -> bool:
     takes_floats = mnemonic.endswith("f")
     result_element = i1 if mnemonic in _PREDICATES else source
     return takes_floats == (source in det.FLOAT_BITS) and target == result_element
+
+
+def _container(value_type: Attribute) -> tuple[bool, tuple[int, ...]]:
+    return isa(value_type, TensorType), shape_of(value_type)
 
 
 def _is_numeric(value_type: Attribute) -> bool:

@@ -10,20 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..dialects.formats import (
-    ElementFormat,
-    ExponentFormat,
-    FloatFormat,
-    IntegerFormat,
-    NumberFormat,
-)
+from ..dialects.formats import ElementFormat, ExponentFormat, IntegerFormat, NumberFormat
 from ..dialects.values import DTYPES
 from .floats import widen
 
 Codes = NDArray[np.uint8]
 Numbers = NDArray[np.float64]
 
-RANDOM_BITS = 16
+_RANDOM_BITS = 16
 
 
 def split_binade(magnitude: Numbers) -> tuple[Numbers, NDArray[np.intc]]:
@@ -70,11 +64,7 @@ def encode(
     steps = _round(np.ldexp(magnitude, number.fraction_bits - binade), rounding, random)
     # A carry out of the fraction lands in the exponent field, where it belongs.
     code = ((binade - number.emin) << number.fraction_bits) + steps
-    return np.where(np.signbit(x), code | _sign_bit(number), code).astype(np.uint8)
-
-
-def _sign_bit(number: FloatFormat) -> int:
-    return 1 << (number.bits - 1)
+    return np.where(np.signbit(x), code | 1 << (number.bits - 1), code).astype(np.uint8)
 
 
 def _round(steps: Numbers, rounding: str, random: NDArray[np.uint16] | None) -> NDArray[np.int32]:
@@ -92,7 +82,7 @@ def _round(steps: Numbers, rounding: str, random: NDArray[np.uint16] | None) -> 
         case _:
             assert random is not None
             # Adding to the remainder could round; this subtraction cannot.
-            return whole + (remainder >= 1 - random / 2**RANDOM_BITS)
+            return whole + (remainder >= 1 - random / 2**_RANDOM_BITS)
 
 
 def encode_exponent(x: Numbers, number: ExponentFormat, rounding: str) -> Codes:

@@ -84,7 +84,7 @@ def _group_sum(a: _Group, b: _Group) -> Numbers:
     # Finite products cannot overflow f64, so this sum is Inf or NaN just when IEEE says S is.
     rough = _dots(a.units, b.units)
     total = np.where(np.isfinite(rough), total, rough)
-    # Exact: weights are powers of two, but for NVFP4, where all three factors take 20 bits.
+    # Exact: weights are powers of two, but for NVFP4, where all three factors take 21 bits.
     scaled = total * a.weight[:, :, None] * b.weight[:, None, :]
     return np.where(scaled == 0, 0.0, scaled)
 

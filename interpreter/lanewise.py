@@ -17,6 +17,8 @@ from .floats import Lanes, fma, round_to, select, widen, with_one_nan
 
 Reading = Literal["bits", "signed", "unsigned", "float"]
 
+_DTYPE_BY_ELEMENT = {element: DTYPES[str(element)] for element in det.BITS}
+
 
 class Row(NamedTuple):
     """Reads the operands as numbers, computes, and wraps or rounds to the result's type.
@@ -91,7 +93,7 @@ def _same(x: Lanes) -> Lanes:
 
 
 def _float_comparison(*outcomes: Callable[[Lanes, Lanes], Lanes]) -> Row:
-    """Holds where the pair falls under any of the outcomes, of which exactly one is ever true."""
+    """A pair is less, equal, greater or unordered; a predicate is a set of those outcomes."""
 
     def compute(a: Lanes, b: Lanes) -> Lanes:
         holds = np.zeros(a.shape, np.bool_)[()]
@@ -184,9 +186,6 @@ ROWS: dict[str, Row] = {
 def dtype_of(value_type: Attribute) -> np.dtype[Any]:
     """The NumPy type of a scalar, or of the elements of a vector or buffer."""
     return _DTYPE_BY_ELEMENT[det.element_of(value_type)]
-
-
-_DTYPE_BY_ELEMENT = {element: DTYPES[str(element)] for element in det.BITS}
 
 
 def as_signed(x: Lanes) -> Lanes:

@@ -94,9 +94,11 @@ class MemoryFunctions(InterpreterFunctions):
         def load(buffer: Buffer, *indices: np.int64) -> Lanes:
             start, stop, first_lane = _locate(buffer.shape, indices, count, clips)
             record(op, buffer.place, start, stop, writes=False)
-            vector = np.zeros(count, dtype)
-            vector[first_lane : first_lane + stop - start] = buffer.elements[start:stop]
-            return vector if lanes else vector[0]
+            if stop - start == count:
+                return buffer.elements[start:stop].copy() if lanes else buffer.elements[start]
+            clipped = np.zeros(count, dtype)
+            clipped[first_lane : first_lane + stop - start] = buffer.elements[start:stop]
+            return clipped if lanes else clipped[0]
 
         return load
 

@@ -25,9 +25,8 @@ def run(module: ModuleOp, entry: str, arguments: Sequence[Any]) -> list[Any]:
     races = RaceDetector()
     memory = MemoryFunctions(races)
     binders = arith.BINDERS | constants.BINDERS | lanewise.BINDERS | vectors.BINDERS
-    engine = Engine(
-        module, binders | memory.binders(), [memory, ControlFunctions(races), MXFunctions()]
-    )
+    functions = (memory, ControlFunctions(races), MXFunctions())
+    engine = Engine(module, binders | memory.binders(), functions)
     function = engine.prepare(entry)
     inputs = memory.adopt_arguments(function.body.block.arg_types, arguments)
     # Overflow, Inf and NaN all have a stated meaning here, so NumPy has nothing to warn of.
