@@ -1,0 +1,12 @@
+"""MX arithmetic on NumPy arrays. Each function builds a program of `mx` ops and runs it.
+
+All take `backend`, which is `cpu`, `cpu-portable` or `oracle`, and `threads`, the most to use.
+Neither changes a bit of any result.
+"""
+
+from ..runtime import Fault, MXArray
+from .blocks import dequantize, quantize
+from .elements import decode, encode
+from .products import matmul
+
+__all__ = ["Fault", "MXArray", "decode", "dequantize", "encode", "matmul", "quantize"]

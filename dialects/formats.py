@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 SCALE_RULES = ("floor", "ceil", "even", "rceil")
 ROUNDINGS = ("even", "away", "ties_zero", "zero", "stochastic")
+ACCUMULATIONS = ("block",)
 
 
 @dataclass(frozen=True)

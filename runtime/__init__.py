@@ -1,0 +1,7 @@
+"""Compiles programs, caches their code and launches them."""
+
+from ..dialects.diagnostics import Fault, ProgramError
+from .kernel import Kernel, compile
+from .mxarray import MXArray
+
+__all__ = ["Fault", "Kernel", "MXArray", "ProgramError", "compile"]

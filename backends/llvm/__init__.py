@@ -1,0 +1,1 @@
+"""The LLVM emitter. It is mechanical, and knows no matmul."""

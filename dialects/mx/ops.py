@@ -18,13 +18,12 @@ from xdsl.irdl import (
 from xdsl.traits import NoMemoryEffect, OpTrait
 from xdsl.utils.hints import isa
 
-from ..formats import E8M0, ROUNDINGS, SCALE_RULES, NumberFormat
+from ..formats import ACCUMULATIONS, E8M0, ROUNDINGS, SCALE_RULES, NumberFormat
 from ..storage import format_shape, may_equal, narrow_format, shape_of
 from ..verification import expect, expect_one_of
 from .types import MXTensorType
 
 WIDE_FLOATS = (f32, bf16, f16)
-ACCUMULATIONS = ("block",)
 
 _RANDOM_FORM = "(`seed` $seed^)? (`random_bits` `(` $random_bits^ `:` type($random_bits) `)`)?"
 

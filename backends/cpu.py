@@ -1,0 +1,76 @@
+"""The `cpu` back end: passes, the LLVM emitter, and LLVM's code generator."""
+
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import PassPipeline
+
+from ..dialects.entry import find_entry, keep_only_reachable
+from ..passes.pipelines import cpu_passes
+from .frame import Image
+from .host import Target
+from .llvm.library import binding
+from .llvm.module import ModuleEmitter
+
+
+def _emit(module: ModuleOp, target: Target, entry: str | None) -> ModuleEmitter:
+    module = module.clone()
+    function = find_entry(module, entry)
+    keep_only_reachable(module, function)
+    PassPipeline(cpu_passes(target.machine)).apply(Context(), module)
+    emitter = ModuleEmitter(module, target)
+    emitter.emit(function)
+    return emitter
+
+
+def _optimize(emitter: ModuleEmitter) -> tuple[Any, Any]:
+    """LLVM's target machine, and the module ready for it.
+
+    The loops are already as they should be, so a few clean-up passes do the work of a whole
+    optimization level in a fraction of its time.
+    """
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    target = emitter.target
+    machine = binding.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu,
+        features=",".join(f"+{feature}" for feature in target.features),
+        opt=2,
+        reloc="pic",
+        codemodel="small",
+    )
+    parsed = binding.parse_assembly(str(emitter.module), binding.create_context())
+    parsed.data_layout = str(machine.target_data)
+    parsed.verify()
+    builder = binding.create_pass_builder(
+        machine, binding.create_pipeline_tuning_options(speed_level=2)
+    )
+    import os
+
+    if os.environ.get("O2"):
+        builder.getModulePassManager().run(parsed, builder)
+        return machine, parsed
+    passes = binding.create_new_module_pass_manager()
+    for name in os.environ.get(
+        "PP", "sroa,simplify_cfg,loop_unroll,new_gvn,instruction_combine,simplify_cfg"
+    ).split(","):
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(parsed, builder)
+    return machine, parsed
+
+
+def emit_llvm(module: ModuleOp, target: Target, entry: str | None = None) -> str:
+    """LLVM IR as the emitter writes it."""
+    return str(_emit(module, target, entry).module)
+
+
+def emit_assembly(module: ModuleOp, target: Target, entry: str | None = None) -> str:
+    machine, parsed = _optimize(_emit(module, target, entry))
+    return machine.emit_assembly(parsed)
+
+
+def build_image(module: ModuleOp, target: Target, entry: str | None = None) -> Image:
+    emitter = _emit(module, target, entry)
+    machine, parsed = _optimize(emitter)
+    return Image(machine.emit_object(parsed), list(emitter.sites), emitter.keeps)

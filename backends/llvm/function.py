@@ -1,0 +1,169 @@
+"""The state of one LLVM function under construction: values, faults and references."""
+
+from __future__ import annotations
+
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Generator, Hashable, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...dialects import det
+from ...dialects.locations import position_of
+from ..frame import Context, Site
+from .library import IRType, IRValue, ir
+from .support import load_word, stack_slot, word
+from .values import I1, I64, NULL, POINTER, Flat, owners, split
+
+if TYPE_CHECKING:
+    from .module import ModuleEmitter
+
+BORROWERS = (det.ViewOp, det.OpenOp, det.SealOp)
+"""Their results point into their operands' memory, and hold no reference of their own."""
+
+Rule = Callable[["FunctionEmitter", Any], None]
+
+
+class FunctionEmitter:
+    """Its function takes the context first, and returns whether it faulted."""
+
+    def __init__(self, module: ModuleEmitter, function: IRValue) -> None:
+        self.module = module
+        self.context: IRValue = function.args[0]
+        self._entry = ir.IRBuilder(function.append_basic_block())
+        self._start = function.append_basic_block()
+        self.b = ir.IRBuilder(self._start)
+        self._values: dict[SSAValue, Flat] = {}
+        self._checked: ChainMap[Hashable, None] = ChainMap()
+        self._owner_slots: dict[SSAValue, list[IRValue]] = {}
+        self._unwind = function.append_basic_block()
+        self._report = ir.IRBuilder(function.append_basic_block())
+        self._record = [self._report.phi(I64) for _ in range(1 + det.MAX_ASSERT_VALUES)]
+
+    def __getitem__(self, value: SSAValue) -> IRValue:
+        return self._values[value][0]
+
+    def __setitem__(self, value: SSAValue, emitted: IRValue) -> None:
+        self._values[value] = [emitted]
+
+    def flat(self, *values: SSAValue) -> Flat:
+        return [each for value in values for each in self._values[value]]
+
+    def bind(self, values: Sequence[SSAValue], flat: Sequence[IRValue]) -> None:
+        types = [value.type for value in values]
+        self._values.update(zip(values, split(types, flat), strict=True))
+
+    def own(self, values: Sequence[SSAValue], flat: Sequence[IRValue]) -> None:
+        """Binds values that come with a reference, to be given up after their last use."""
+        self.bind(values, flat)
+        for value in values:
+            for owner in owners(value.type, self._values[value]):
+                slot = self.stack_slot(POINTER)
+                self._entry.store(NULL, slot)
+                self.b.store(owner, slot)
+                self._owner_slots.setdefault(value, []).append(slot)
+
+    def share(self, values: Sequence[SSAValue]) -> Flat:
+        """The values, each with a new reference."""
+        for value in values:
+            for owner in owners(value.type, self._values[value]):
+                self.b.call(self.module.support.change_references, [owner, I64(1)])
+        return self.flat(*values)
+
+    def _release(self, value: SSAValue) -> None:
+        for slot in self._owner_slots.get(value, ()):
+            self.b.call(
+                self.module.support.change_references, [self.b.load(slot, typ=POINTER), I64(-1)]
+            )
+            self.b.store(NULL, slot)
+
+    def stack_slot(self, slot_type: IRType) -> IRValue:
+        return stack_slot(self._entry, slot_type)
+
+    def require(
+        self, holds: IRValue, op: Operation, kind: str, message: str, *values: IRValue
+    ) -> None:
+        site = self.module.site_number(Site(kind, message, position_of(op)))
+        padding = [I64(0)] * (det.MAX_ASSERT_VALUES - len(values))
+        for field, value in zip(self._record, (I64(site), *values, *padding), strict=True):
+            field.add_incoming(value, self.b.block)
+        self._continue_if(holds, self._report.block)
+
+    def pass_on(self, faulted: IRValue) -> None:
+        """Leaves with a fault that a callee has already recorded."""
+        self._continue_if(self.b.not_(faulted), self._unwind)
+
+    def _continue_if(self, holds: IRValue, otherwise: IRValue) -> None:
+        onward = self.b.append_basic_block()
+        self.b.cbranch(holds, onward, otherwise).set_weights([1 << 20, 1])
+        self.b.position_at_end(onward)
+
+    def is_new_check(self, key: Hashable) -> bool:
+        """Whether no check with this key lies on every path to here. From now on, one does."""
+        is_new = key not in self._checked
+        self._checked[key] = None
+        return is_new
+
+    def poll(self, op: Operation) -> None:
+        address = load_word(self.b, self.context, Context.CANCEL_ADDRESS, POINTER)
+        flag = self.b.load_atomic(address, "monotonic", 8, typ=I64)
+        self.require(
+            self.b.icmp_unsigned("==", flag, I64(0)), op, "cancelled", "the run was cancelled"
+        )
+
+    @contextmanager
+    def _scope(self) -> Generator[None]:
+        self._checked = self._checked.new_child()
+        yield
+        self._checked = self._checked.parents
+
+    def emit_block(self, block: Block) -> Flat:
+        """Gives the terminator's operands, each with a reference."""
+        ops = list(block.ops)
+        order = {op: position for position, op in enumerate(ops)}
+        dying: defaultdict[int, list[SSAValue]] = defaultdict(list)
+
+        def schedule(values: Sequence[SSAValue], defined_at: int) -> None:
+            for value in values:
+                if value in self._owner_slots:
+                    users = (block.find_ancestor_op_in_block(user) for user in users_of(value))
+                    dying[max([defined_at, *(order[user] for user in users if user)])].append(value)
+
+        schedule(block.args, 0)
+        yielded: Flat = []
+        with self._scope():
+            for position, op in enumerate(ops):
+                if op is ops[-1]:
+                    yielded = self.share(op.operands)
+                else:
+                    self.module.rule_for(op)(self, op)
+                    schedule(op.results, position)
+                for value in dying.pop(position, ()):
+                    self._release(value)
+        return yielded
+
+    def finish(self) -> None:
+        self.b.ret(I1(0))
+        if self._record[0].incomings:
+            for number, field in enumerate(self._record):
+                self._report.store(field, word(self._report, self.context, Context.SITE + number))
+            self._report.branch(self._unwind)
+        else:
+            self.b.function.blocks.remove(self._report.block)
+        self.b.position_at_end(self._unwind)
+        for value in self._owner_slots:
+            self._release(value)
+        self.b.ret(I1(1))
+        self._entry.branch(self._start)
+
+
+def users_of(value: SSAValue) -> Generator[Operation]:
+    """The ops that use a value or anything that borrows from it."""
+    pending, seen = [value], set[Operation]()
+    while pending:
+        for use in pending.pop().uses:
+            if (user := use.operation) not in seen:
+                seen.add(user)
+                pending += user.results if isinstance(user, BORROWERS) else ()
+                yield user

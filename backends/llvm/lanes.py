@@ -1,0 +1,210 @@
+"""Constants, lane-wise ops and the ops across lanes."""
+
+import math
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import f16, f32, f64
+
+from ...dialects import det
+from .function import FunctionEmitter, Rule
+from .library import IRBuilder, IRType, IRValue, ir
+from .memory import emit_tensor_constant
+from .support import call, overloaded
+from .values import I1, I8, I32, lane_type, lanes_in, literal, shaped, splat, suffix
+
+_INSTRUCTIONS = {
+    **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and_", "ori": "or_", "xori": "xor"},
+    **{"divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem"},
+    **{"shli": "shl", "shrui": "lshr", "shrsi": "ashr"},
+    **{"addf": "fadd", "subf": "fsub", "mulf": "fmul", "divf": "fdiv", "negf": "fneg"},
+    **{"extsi": "sext", "extui": "zext", "trunci": "trunc", "extf": "fpext", "truncf": "fptrunc"},
+    **{"sitofp": "sitofp", "uitofp": "uitofp", "bitcast": "bitcast"},
+}
+_INTRINSICS = {
+    **{"minsi": "smin", "maxsi": "smax", "minui": "umin", "maxui": "umax"},
+    **{"fma": "fma", "sqrt": "sqrt", "absf": "fabs", "minimumf": "minimum", "maximumf": "maximum"},
+}
+_X86_BYTE_OPS = {
+    "pair_dot.i8": {
+        128: "ssse3.pmadd.ub.sw.128",
+        256: "avx2.pmadd.ub.sw",
+        512: "avx512.pmaddubs.w.512",
+    },
+    "pair_dot.i16": {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"},
+    "lookup": {128: "ssse3.pshuf.b.128", 256: "avx2.pshuf.b", 512: "avx512.pshuf.b.512"},
+}
+
+
+def emit_constant(f: FunctionEmitter, op: det.ConstantOp) -> None:
+    if not det.is_lane_type(op.result.type):
+        emit_tensor_constant(f, op)
+        return
+    lanes, patterns = det.lanes_of(op.result.type), op.patterns()
+    as_integers = shaped(ir.IntType(det.BITS[op.element]), lanes)
+    bits = splat(as_integers, patterns[0]) if len(patterns) == 1 else as_integers(patterns)
+    if op.element in (f32, f64):
+        as_floats = lane_type(op.result.type)
+        bits = literal(as_floats, f"bitcast ({bits.type} {bits.get_reference()} to {as_floats})")
+    f[op.result] = bits
+
+
+def _define(f: FunctionEmitter, op: det.LanewiseOp, value: IRValue) -> None:
+    """Binds the result of arithmetic, with the one NaN wherever its bits can show."""
+    is_float = det.element_of(op.result.type) in det.FLOAT_BITS
+    if is_float and op.result in f.module.exposed:
+        value = f.b.select(
+            f.b.fcmp_unordered("uno", value, value), splat(value.type, math.nan), value
+        )
+    f[op.result] = f.b.bitcast(value, lane_type(op.result.type))
+
+
+def everywhere(b: IRBuilder, mask: IRValue) -> IRValue:
+    is_scalar = lanes_in(mask) is None
+    return mask if is_scalar else call(b, f"llvm.vector.reduce.and.{suffix(mask.type)}", I1, mask)
+
+
+def _check_operands(
+    f: FunctionEmitter, op: det.ArithmeticOp, left: IRValue, right: IRValue
+) -> None:
+    b, width = f.b, det.BITS[det.element_of(op.result.type)]
+
+    def differs(value: IRValue, number: int) -> IRValue:
+        return b.icmp_unsigned("!=", value, splat(value.type, number))
+
+    if op.mnemonic in det.SHIFTS:
+        fits = everywhere(b, b.icmp_unsigned("<", right, splat(right.type, width)))
+        f.require(fits, op, "shift", f"expected a shift count below {width}")
+        return
+    f.require(
+        everywhere(b, differs(right, 0)), op, "division", "expected a nonzero divisor, found 0"
+    )
+    if op.mnemonic.endswith("si"):
+        fits = everywhere(b, b.or_(differs(left, -(1 << (width - 1))), differs(right, -1)))
+        message = "expected a quotient that fits, found the least integer over -1"
+        f.require(fits, op, "division", message)
+
+
+def _emit_arithmetic(f: FunctionEmitter, op: det.ArithmeticOp) -> None:
+    operands = f.flat(*op.inputs)
+    if op.may_fault():
+        _check_operands(f, op, *operands)
+    if op.mnemonic in _INTRINSICS:
+        _define(f, op, overloaded(f.b, _INTRINSICS[op.mnemonic], *operands))
+    else:
+        _define(f, op, getattr(f.b, _INSTRUCTIONS[op.mnemonic])(*operands))
+
+
+def _emit_cast(f: FunctionEmitter, op: det.CastOp) -> None:
+    b, value, target = f.b, f[op.input], lane_type(op.result.type)
+    source_element, target_element = det.element_of(op.input.type), det.element_of(op.result.type)
+    halves = shaped(ir.HalfType(), lanes_in(value))
+    if op.mnemonic == "bitcast":
+        f[op.result] = b.bitcast(value, target)
+    elif op.mnemonic == "index_cast":
+        narrows = det.BITS[target_element] < det.BITS[source_element]
+        f[op.result] = b.trunc(value, target) if narrows else b.sext(value, target)
+    elif op.mnemonic in ("fptosi", "fptoui"):
+        f[op.result] = _saturating(b, value, target, det.BITS[target_element], op.mnemonic)
+    else:
+        value = b.bitcast(value, halves) if source_element == f16 else value
+        convert = getattr(b, _INSTRUCTIONS[op.mnemonic])
+        _define(f, op, convert(value, halves if target_element == f16 else target))
+
+
+def _saturating(b: IRBuilder, value: IRValue, target: IRType, width: int, kind: str) -> IRValue:
+    """LLVM's saturating intrinsics take vectors apart on x86; these selects do not."""
+    least, end = (-(1 << (width - 1)), 1 << (width - 1)) if kind == "fptosi" else (0, 1 << width)
+    result = getattr(b, kind)(value, target)
+    for predicate, bound, instead in (("<=", least, least), (">=", end, end - 1)):
+        beyond = b.fcmp_ordered(predicate, value, splat(value.type, float(bound)))
+        result = b.select(beyond, splat(target, instead), result)
+    return b.select(b.fcmp_unordered("uno", value, value), splat(target, 0), result)
+
+
+def _emit_compare(f: FunctionEmitter, op: det.CompareOp) -> None:
+    instruction = ir.FCMPInstr if isinstance(op, det.CmpfOp) else ir.ICMPInstr
+    # The builder's own methods know only some of the predicates.
+    f[op.result] = comparison = instruction(f.b.block, op.predicate.data, f[op.lhs], f[op.rhs])
+    f.b._insert(comparison)
+
+
+def _emit_select(f: FunctionEmitter, op: det.SelectOp) -> None:
+    f[op.result] = f.b.select(*f.flat(*op.operands))
+
+
+def _shuffle(b: IRBuilder, first: IRValue, second: IRValue, picks: Sequence[int]) -> IRValue:
+    return b.shuffle_vector(first, second, ir.VectorType(I32, len(picks))(list(picks)))
+
+
+def _emit_broadcast(f: FunctionEmitter, op: det.BroadcastOp) -> None:
+    single = f.b.insert_element(ir.VectorType(f[op.scalar].type, 1)(None), f[op.scalar], I32(0))
+    zeros = ir.VectorType(I32, det.lanes_of(op.result.type))(None)
+    f[op.result] = f.b.shuffle_vector(single, single, zeros)
+
+
+def _emit_extract(f: FunctionEmitter, op: det.ExtractOp) -> None:
+    f[op.result] = f.b.extract_element(f[op.vector], I32(op.lane.data))
+
+
+def _emit_shuffle(f: FunctionEmitter, op: det.ShuffleOp) -> None:
+    f[op.result] = _shuffle(f.b, f[op.first], f[op.second], op.picks.get_values())
+
+
+def _emit_reduce(f: FunctionEmitter, op: det.ReduceOp) -> None:
+    """Only integer reductions get here, and for those every order gives the same bits."""
+    vector, kind = f[op.vector], op.kind.data
+    name = _INTRINSICS.get(kind) or _INSTRUCTIONS[kind].rstrip("_")
+    result_type = lane_type(op.result.type)
+    f[op.result] = call(
+        f.b, f"llvm.vector.reduce.{name}.{suffix(vector.type)}", result_type, vector
+    )
+
+
+def _in_registers(
+    f: FunctionEmitter, family: str, operands: Sequence[IRValue], result_type: IRType
+) -> IRValue:
+    """Applies an instruction to operands of any length, one register's worth at a time."""
+    b, lanes, width = f.b, operands[0].type.count, operands[0].type.element.width
+    bits = max(128, min(f.module.target.machine.vector_bits, 1 << (lanes * width - 1).bit_length()))
+    piece_type = ir.VectorType(result_type.element, bits // result_type.element.width)
+    pieces: list[IRValue] = []
+    for start in range(0, lanes, bits // width):
+        wanted = range(start, start + bits // width)
+        arguments = [
+            _shuffle(b, each, each.type(None), [min(lane, each.type.count) for lane in wanted])
+            for each in operands
+        ]
+        pieces.append(call(b, f"llvm.x86.{_X86_BYTE_OPS[family][bits]}", piece_type, *arguments))
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], [*pieces[1::2], pieces[-1]], strict=False)
+        pieces = [_shuffle(b, low, high, range(2 * low.type.count)) for low, high in pairs]
+    is_whole = pieces[0].type == result_type
+    return pieces[0] if is_whole else _shuffle(b, pieces[0], pieces[0], range(result_type.count))
+
+
+def _emit_pair_dot(f: FunctionEmitter, op: det.PairDotOp) -> None:
+    family = f"pair_dot.{det.element_of(op.lhs.type)}"
+    f[op.result] = _in_registers(f, family, f.flat(*op.operands), lane_type(op.result.type))
+
+
+def _emit_lookup(f: FunctionEmitter, op: det.LookupOp) -> None:
+    keys, entries = f[op.keys], op.table.get_values()
+    lanes = -(-keys.type.count // 16) * 16
+    table = ir.VectorType(I8, lanes)([entries[lane % 16] for lane in range(lanes)])
+    keys = f.b.and_(keys, splat(keys.type, 15))
+    f[op.result] = _in_registers(f, "lookup", [table, keys], keys.type)
+
+
+RULES: dict[type, Rule] = {
+    det.ConstantOp: emit_constant,
+    det.ArithmeticOp: _emit_arithmetic,
+    det.CastOp: _emit_cast,
+    det.CompareOp: _emit_compare,
+    det.SelectOp: _emit_select,
+    det.BroadcastOp: _emit_broadcast,
+    det.ExtractOp: _emit_extract,
+    det.ShuffleOp: _emit_shuffle,
+    det.ReduceOp: _emit_reduce,
+    det.PairDotOp: _emit_pair_dot,
+    det.LookupOp: _emit_lookup,
+}

@@ -1,0 +1,164 @@
+"""A whole LLVM module: the entry point, and the functions that it reaches."""
+
+import hashlib
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from ...dialects import det
+from ...dialects.diagnostics import ProgramError
+from ...dialects.locations import position_of
+from ...dialects.storage import shape_of
+from ...passes.indexing import Indexing
+from ..frame import ENTRY_SYMBOL, Context, Keep, Site
+from ..host import Target
+from . import control, lanes, memory
+from .function import FunctionEmitter, Rule
+from .library import IRType, IRValue, ir
+from .nans import exposed_values
+from .support import Support, call, load_word, word
+from .values import I1, I32, I64, POINTER, VOID, flat_types
+
+_RULES = control.RULES | lanes.RULES | memory.RULES
+_STACK_BUDGET = 256 << 10
+_DEFAULT_MXCSR = 0x1F80
+
+
+class _Attributes(ir.FunctionAttributes):
+    """llvmlite's own set refuses attributes that have values."""
+
+    def add(self, name: str) -> None:
+        set[str].add(self, name)  # pyright: ignore[reportArgumentType]
+
+
+class ModuleEmitter:
+    def __init__(self, source: ModuleOp, target: Target) -> None:
+        self.target = target
+        self.module = ir.Module("t81")
+        self.module.triple = target.triple
+        self.support, self.indexing = Support(self.module, target), Indexing()
+        self.functions = {op.sym_name.data: op for op in source.ops if isinstance(op, FuncOp)}
+        self.exposed = exposed_values(source)
+        self.sites: dict[Site, int] = {}
+        self.keeps: list[Keep] = []
+        self.keep_slots: dict[det.KeepOp, int] = {}
+        self._declared: dict[FuncOp, FunctionEmitter] = {}
+        self._pending: list[FuncOp] = []
+        self._stack_left = _STACK_BUDGET
+
+    @staticmethod
+    def rule_for(op: Operation) -> Rule:
+        for base in type(op).__mro__:
+            if base in _RULES:
+                return _RULES[base]
+        raise ProgramError(f"expected an op that can run, found '{op.name}'", position_of(op))
+
+    def site_number(self, site: Site) -> int:
+        return self.sites.setdefault(site, len(self.sites))
+
+    def take_stack(self, size: int) -> bool:
+        fits = size <= self._stack_left
+        self._stack_left -= size if fits else 0
+        return fits
+
+    def loop_hint(self, *, unroll: bool) -> IRValue:
+        hint = ir.MetaDataString(self.module, f"llvm.loop.unroll.{'full' if unroll else 'disable'}")
+        operands = [self.module.add_metadata([hint])]
+        node = ir.MDValue(self.module, operands, str(len(self.module.metadata)))
+        # LLVM tells loops apart by a node that names itself.
+        node.operands = (node, *operands)
+        return node
+
+    def new_function(self, name: str, signature: IRType) -> FunctionEmitter:
+        function = ir.Function(self.module, signature, self.module.get_unique_name(name))
+        function.linkage = "internal"
+        function.attributes = _Attributes(["noinline", f'"tune-cpu"="{self.target.tuning}"'])
+        return FunctionEmitter(self, function)
+
+    def function_for(self, op: FuncOp) -> IRValue:
+        """(context, where to put the results, arguments…) → whether it faulted"""
+        if op not in self._declared:
+            parameters = [POINTER, POINTER, *flat_types(*op.function_type.inputs)]
+            # The user's name stays out of the module, where it could shadow the C library's.
+            self._declared[op] = self.new_function("function", ir.FunctionType(I1, parameters))
+            self._pending.append(op)
+        return self._declared[op].b.function
+
+    def emit(self, entry: FuncOp) -> None:
+        """Adds the entry point for this function, and everything that it calls."""
+        self._emit_entry(entry)
+        while self._pending:
+            op = self._pending.pop()
+            f = self._declared[op]
+            _, results, *arguments = f.b.function.args
+            f.bind(op.body.block.args, arguments)
+            control.store_record(f.b, results, f.emit_block(op.body.block))
+            f.finish()
+
+    def _emit_entry(self, entry: FuncOp) -> None:
+        position = int(Context.SIZE)
+        for op in entry.body.block.ops:
+            if isinstance(op, det.KeepOp):
+                assert isinstance(op.source, BlockArgument)
+                ranks = tuple(len(shape_of(kept)) for kept in op.kept)
+                self.keeps.append(Keep(op.source.index, _fingerprint(op), ranks))
+                self.keep_slots[op] = position
+                position += self.keeps[-1].size
+
+        name = self.module.get_unique_name(ENTRY_SYMBOL)
+        f = FunctionEmitter(self, ir.Function(self.module, ir.FunctionType(I1, [POINTER]), name))
+        f.b.function.return_value.add_attribute("zeroext")
+        b, frame, types = f.b, f.context, flat_types(*entry.function_type.inputs)
+        b.store(word(b, frame, Context.CANCEL), word(b, frame, Context.CANCEL_ADDRESS))
+        arguments = [load_word(b, frame, position + at, each) for at, each in enumerate(types)]
+        callers_mode = self._swap_float_mode(f, None)
+        faulted, results = control.call_function(f, entry, arguments)
+        self._swap_float_mode(f, callers_mode)
+        f.pass_on(faulted)
+        for at, value in enumerate(results, position + len(types)):
+            b.store(value, word(b, frame, at))
+        f.finish()
+
+    def _swap_float_mode(self, f: FunctionEmitter, mode: IRValue | None) -> IRValue:
+        """Sets rounding and flushing, to IEEE's default for `None`, and gives what they were.
+
+        Threads inherit the mode of the thread that starts them.
+        """
+        b = f.b
+        if not self.target.is_x86:
+            previous = call(b, "llvm.aarch64.get.fpcr", I64)
+            call(b, "llvm.aarch64.set.fpcr", VOID, I64(0) if mode is None else mode)
+            return previous
+        slot = f.stack_slot(I32)
+        call(b, "llvm.x86.sse.stmxcsr", VOID, slot)
+        previous = b.load(slot, typ=I32)
+        b.store(I32(_DEFAULT_MXCSR) if mode is None else mode, slot)
+        call(b, "llvm.x86.sse.ldmxcsr", VOID, slot)
+        return previous
+
+
+def _fingerprint(keep: det.KeepOp) -> str:
+    """A digest of how the kept buffers follow from the argument, whatever the values' names."""
+    digests: dict[SSAValue, str] = {keep.source: str(keep.source.type)}
+
+    def digest(*parts: object) -> str:
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def of_value(value: SSAValue) -> str:
+        if value not in digests:
+            assert isinstance(value.owner, Operation)
+            of_op(value.owner, "outside")
+        return digests[value]
+
+    def of_op(op: Operation, place: object) -> str:
+        types = [str(each) for each in op.result_types]
+        own = digest(place, op.name, op.properties, types, [of_value(each) for each in op.operands])
+        inner: list[str] = []
+        for number, block in enumerate(block for region in op.regions for block in region.blocks):
+            digests.update((each, digest(own, number, each.index)) for each in block.args)
+            inner += [of_op(each, (own, number, at)) for at, each in enumerate(block.ops)]
+        digests.update((each, digest(own, each.index)) for each in op.results)
+        return digest(own, inner)
+
+    return of_op(keep, "keep")

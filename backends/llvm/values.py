@@ -1,0 +1,105 @@
+"""How a `det` value is spread over LLVM values, in the order that `frame.py` describes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, f32, f64
+from xdsl.ir import Attribute
+
+from ...dialects import det
+from ...dialects.storage import is_stored, part_types, shape_of
+from .library import IRType, IRValue, ir
+
+I1, I8, I32, I64 = ir.IntType(1), ir.IntType(8), ir.IntType(32), ir.IntType(64)
+POINTER, VOID = ir.PointerType(), ir.VoidType()
+NULL = POINTER(None)
+
+Flat = list[IRValue]
+
+
+class Buffer(NamedTuple):
+    data: IRValue
+    owner: IRValue
+    sizes: Sequence[IRValue]
+
+    @staticmethod
+    def of(flat: Flat) -> "Buffer":
+        return Buffer(flat[0], flat[1], flat[2:])
+
+    def flat(self) -> Flat:
+        return [self.data, self.owner, *self.sizes]
+
+
+def lane_type(value_type: Attribute) -> IRType:
+    """f16 and bf16 are only moved and converted, so they travel as i16."""
+    element = det.element_of(value_type)
+    scalar = {f32: ir.FloatType(), f64: ir.DoubleType()}.get(element)
+    return shaped(scalar or ir.IntType(det.BITS[element]), det.lanes_of(value_type))
+
+
+def shaped(scalar: IRType, lanes: int | None) -> IRType:
+    return scalar if lanes is None else ir.VectorType(scalar, lanes)
+
+
+def lanes_in(value: IRValue) -> int | None:
+    return getattr(value.type, "count", None)
+
+
+def literal(value_type: IRType, text: str) -> IRValue:
+    # Given a vector type at once, llvmlite would take the text for one lane's value.
+    constant = ir.FormattedConstant(I1, text)
+    constant.type = value_type
+    return constant
+
+
+def splat(value_type: IRType, number: float) -> IRValue:
+    if isinstance(value_type, ir.VectorType):
+        return literal(value_type, f"splat ({value_type.element(number)})")
+    return value_type(number)
+
+
+def suffix(value_type: IRType) -> str:
+    """How the name of an overloaded intrinsic spells this type."""
+    if isinstance(value_type, ir.VectorType):
+        return f"v{value_type.count}{value_type.element.intrinsic_name}"
+    return value_type.intrinsic_name
+
+
+def _fields(value_type: Attribute) -> Iterator[str | int]:
+    """The role of each LLVM value of a buffer or tensor; a size is given as declared."""
+    if isinstance(value_type, MemRefType):
+        yield from ("data", "owner")
+    yield from shape_of(value_type)
+    for part in part_types(value_type) if is_stored(value_type) else ():
+        yield from _fields(part)
+
+
+def flat_types(*value_types: Attribute) -> list[IRType]:
+    types: list[IRType] = []
+    for value_type in value_types:
+        if det.is_lane_type(value_type):
+            types.append(lane_type(value_type))
+        else:
+            types += [POINTER if isinstance(field, str) else I64 for field in _fields(value_type)]
+    return types
+
+
+def split(value_types: Sequence[Attribute], flat: Sequence[IRValue]) -> list[Flat]:
+    """Deals LLVM values out to each type. Sizes that the type declares become constants."""
+    remaining, values = iter(flat), list[Flat]()
+    for value_type in value_types:
+        fields = ["lanes"] if det.is_lane_type(value_type) else list(_fields(value_type))
+        values.append(
+            [
+                I64(field) if isinstance(field, int) and field != DYNAMIC_INDEX else value
+                for field, value in zip(fields, remaining, strict=False)
+            ]
+        )
+    return values
+
+
+def owners(value_type: Attribute, flat: Flat) -> list[IRValue]:
+    if det.is_lane_type(value_type):
+        return []
+    pairs = zip(_fields(value_type), flat, strict=True)
+    return [value for field, value in pairs if field == "owner" and value is not NULL]

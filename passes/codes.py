@@ -1,0 +1,63 @@
+"""From narrow codes to numbers, and between packed and unpacked codes, as `det` ops."""
+
+from xdsl.dialects.builtin import f32, i8, i16, i32
+
+from ..dialects.formats import F32, ExponentFormat, IntegerFormat, NumberFormat
+from .value import Value
+
+F32_SIGN = 1 << 31
+F32_INF = 0x7F800000
+F32_QUIET = 1 << 22
+
+
+def exponent_bits(exponent: int) -> int:
+    """The bits of the f32 that is two to this power."""
+    return (exponent + F32.bias) << F32.fraction_bits
+
+
+def pack_codes(codes: Value, bits: int) -> Value:
+    """A vector of codes, one to a byte, as a stream of `bits`-bit fields."""
+    if bits == 8:
+        return codes
+    pairs = codes.bits_as(i16)
+    if bits == 4:
+        return (pairs | (pairs >> 4)).resize(i8)
+    quads = ((pairs & 0x3F) | ((pairs >> 2) & 0xFC0)).bits_as(i32)
+    triples = ((quads & 0xFFF) | ((quads >> 4) & 0xFFF000)).bits_as(i8)
+    return triples.shuffle(byte for byte in range(triples.lanes or 0) if byte % 4 != 3)
+
+
+def unpack_codes(packed: Value, bits: int) -> Value:
+    """The reverse of `pack_codes`. Codes of 16 or 32 bits come in lanes of that width."""
+    if bits >= 8:
+        return packed.bits_as({8: i8, 16: i16, 32: i32}[bits])
+    if bits == 4:
+        pairs = packed.resize(i16)
+        return ((pairs | (pairs << 4)) & 0x0F0F).bits_as(i8)
+    starts = range(0, packed.lanes or 0, 3)
+    # Each 16-bit lane takes the two bytes that hold a pair of codes, the odd pairs 4 bits up.
+    quads = packed.shuffle(start + byte for start in starts for byte in (0, 1, 1, 2)).bits_as(i32)
+    pairs = ((quads & 0xFFF) | ((quads >> 4) & 0xFFF0000)).bits_as(i16)
+    return ((pairs & 0x3F) | ((pairs << 2) & 0x3F00)).bits_as(i8)
+
+
+def decode(codes: Value, number: NumberFormat) -> Value:
+    """The f32 value of each byte. No step has a subnormal input, which some processors trap on."""
+    if isinstance(number, IntegerFormat):
+        return codes.cast("extsi", i32).cast("sitofp", f32) * 2.0**number.unit_exponent
+    wide = codes.resize(i32)
+    if isinstance(number, ExponentFormat):
+        # One fraction bit turns the least code into 2^-127 and the greatest into NaN.
+        at_either_end = ((wide + 1) & 0xFE).eq(0)
+        bits = wide << F32.fraction_bits
+        return at_either_end.select(bits | F32_QUIET, bits).bits_as(f32)
+    magnitude = wide & number.magnitude_mask
+    shift = F32.fraction_bits - number.fraction_bits
+    as_normal = (magnitude << shift) + exponent_bits(-number.bias)
+    # Doubling a subnormal code's reading and dropping the hidden bit makes it smaller.
+    doubled = (as_normal + (1 << F32.fraction_bits)).bits_as(f32)
+    bits = as_normal.min((doubled - 2.0**number.emin).bits_as(i32))
+    if number.specials != "none":
+        special = (magnitude << shift) | F32_INF
+        bits = (magnitude > number.max_code).select(special, bits)
+    return (bits | ((wide << (32 - number.bits)) & F32_SIGN)).bits_as(f32)

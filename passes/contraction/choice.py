@@ -1,0 +1,47 @@
+"""The choice of the cheapest arithmetic that holds a group's sum exactly."""
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+
+from ...dialects import det
+from ...dialects.diagnostics import ProgramError
+from ...dialects.locations import position_of
+from ..machine import Machine
+from ..machine_pass import MachinePass
+from .arithmetic import Arithmetic
+from .floats import CompensatedSums, DoubleSums, FusedSums
+from .integers import ByteSums, WordSums
+
+_CHEAPEST_FIRST = (ByteSums, WordSums, FusedSums, DoubleSums, CompensatedSums)
+
+
+class DetChooseArithmetic(MachinePass):
+    """Records on each `det.contract` the narrowest type in which its formats make sums exact.
+
+    | `in` | Multiplies | Exact when |
+    |---|---|---|
+    | `i16` | pairs of bytes | two steps or more of a group fit 16 bits; needs `byte_ops` |
+    | `i32` | pairs of 16-bit integers | both elements, counted in units, fit 16 bits |
+    | `f32` | by fused multiply-add | the step is `fuse` |
+    | `f64` | doubles | a group's sum fits 53 bits |
+    | `f64x2` | doubles, keeping each rounding error if a guard finds it needed | always |
+
+    A choice that is already there stays, but is refused if it is not exact.
+    """
+
+    name = "det-choose-arithmetic"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for each in op.walk():
+            if isinstance(each, det.ContractOp):
+                each.arithmetic = StringAttr(arithmetic_for(each, self.machine).name)
+
+
+def arithmetic_for(op: det.ContractOp, machine: Machine) -> Arithmetic:
+    exact = {kind.name: kind for kind in _CHEAPEST_FIRST if kind.is_exact_for(op)}
+    if op.arithmetic is None:
+        kind = next(each for each in exact.values() if machine.byte_ops or each is not ByteSums)
+    elif (kind := exact.get(op.arithmetic.data)) is None:
+        message = f"expected an exact arithmetic, {' or '.join(exact)}, found {op.arithmetic.data}"
+        raise ProgramError(message, position_of(op))
+    return kind(op, machine)

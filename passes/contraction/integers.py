@@ -1,0 +1,235 @@
+"""Contraction in integers, for elements that are small whole multiples of one unit."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from xdsl.dialects.builtin import f32, f64, i8, i16, i32
+
+from ...dialects import det
+from ...dialects.formats import F32, ElementFormat, FloatFormat, IntegerFormat
+from ..codes import F32_QUIET
+from ..machine import Machine
+from ..value import Value
+from .arithmetic import Arithmetic, Block, Site, group_of
+
+_I16_MAX = (1 << 15) - 1
+# With sums under 2^24 and units down to 2^-12, scales this near to 1 keep every term a normal f32.
+_SCALE_EXPONENTS = 100
+
+
+def _units(element: FloatFormat, code: int) -> int:
+    binade, fraction = divmod(code & element.magnitude_mask, 1 << element.fraction_bits)
+    magnitude = ((1 << element.fraction_bits) + fraction) << (binade - 1) if binade else fraction
+    return -magnitude if code > element.magnitude_mask else magnitude
+
+
+def _is_unsigned(element: ElementFormat) -> bool:
+    return isinstance(element, IntegerFormat) and not element.signed
+
+
+def _to_units(codes: Value, element: ElementFormat) -> Value:
+    """In bytes where they fit, and otherwise in i16."""
+    if isinstance(element, IntegerFormat):
+        return codes
+    table = [_units(element, code) for code in range(1 << element.bits)]
+    if element.bits == 4:
+        return codes.lookup(table)
+
+    def byte_at(shift: int) -> Value:
+        low, high = (codes.lookup(each >> shift for each in table[at : at + 16]) for at in (0, 16))
+        return (codes & 16).eq(0).select(low, high)
+
+    magnitudes = byte_at(0)
+    if element.max_units > 127:
+        magnitudes = magnitudes.resize(i16) | (byte_at(8).resize(i16) << 8)
+    return (codes > element.magnitude_mask).select(0 - magnitudes, magnitudes)
+
+
+def _evens_then_odds(lists: Sequence[Sequence[int]]) -> list[Sequence[int]]:
+    return [each[parity::2] for each in lists for parity in (0, 1)]
+
+
+class IntegerSums(Arithmetic):
+    """An operand is a word of several elements, which one `det.pair_dot` takes in at once."""
+
+    slot_type: ClassVar = i32
+    elements_per_operand: ClassVar[int]
+
+    def __init__(self, op: det.ContractOp, machine: Machine) -> None:
+        super().__init__(op, machine)
+        self.supply = None if self.step == "wrap" else _SCALE_EXPONENTS
+
+    @staticmethod
+    def cell_bits(side: det.Factor) -> int:
+        needs_two_bytes = isinstance(side.element, FloatFormat) and side.element.max_units > 127
+        return 16 if needs_two_bytes else Arithmetic.cell_bits(side)
+
+    @property
+    def operands_per_word(self) -> int:
+        return self.cells_per_word // self.elements_per_operand
+
+    @property
+    def slots(self) -> int:
+        return self._first_start + len(self._runs) + (self.lhs.scale is not None)
+
+    @property
+    def _first_start(self) -> int:
+        return self.words * self.operands_per_word
+
+    @property
+    def _runs(self) -> range:
+        """The stretches of a block that have a slot with the value that their sums start from."""
+        return range(0)
+
+    def prepare(self, side: det.Factor, codes: Value, scale: Value | None) -> Block:
+        # Four-bit weights stay packed, since reading them is what a product of few rows waits for.
+        stays_packed = side is self.rhs and self.cells_per_word == 8
+        cells = codes if stays_packed else _to_units(codes, side.element)
+        if side is self.lhs or self.cells_per_word == 2:
+            wide = i8 if self.elements_per_operand == 4 else i16
+            cells = cells.cast("extui" if _is_unsigned(side.element) else "extsi", wide)
+        if scale is None:
+            return Block(cells, None, None)
+        # Blocks of zeros are common, and their least of all scales would fail the guard.
+        magnitudes = (
+            codes & side.element.magnitude_mask if isinstance(side.element, FloatFormat) else codes
+        )
+        is_void = scale.bits_as(i32).eq(F32_QUIET)
+        (scale,) = codes.builder.branch(
+            is_void,
+            lambda given=scale: [magnitudes.reduce("ori").eq(0).select(1.0, given)],
+            lambda given=scale: [given],
+        )
+        exponent = (scale.bits_as(i32) >> F32.fraction_bits) - F32.bias
+        return Block(cells, scale, exponent.max(0 - exponent))
+
+    def lhs_slots(self, block: Block) -> list[Value]:
+        # A group's sum is exact in any order, so the left side takes the order of the operands.
+        order: list[Sequence[int]] = [range(self.cells_per_word)]
+        while len(order) < self.operands_per_word:
+            order = _evens_then_odds(order)
+        starts = range(0, self.block_size, self.cells_per_word)
+        units = block.cells.shuffle(start + k for start in starts for each in order for k in each)
+        scale = [] if block.scale is None else [block.scale.bits_as(i32)]
+        return [units.bits_as(i32), *self._starts(units), *scale]
+
+    def _starts(self, units: Value) -> list[Value]:
+        return []
+
+    def _bytes(self, word: Value, offset: int) -> list[Value]:
+        """The word's elements plus `offset`, in vectors of four bytes."""
+        if self.cells_per_word == 4:
+            return [word.bits_as(i8) + offset]
+        assert isinstance(element := self.rhs.element, FloatFormat)
+        table = [_units(element, code) + offset for code in range(16)]
+        return [(word >> shift).bits_as(i8).lookup(table) for shift in (0, 4)]
+
+    def _add_products(self, site: Site, first_word: Value, words: int, start: Value) -> Value:
+        lanes = i8 if self.elements_per_operand == 4 else i16
+
+        def add_word(position: Value, total: Value) -> list[Value]:
+            word = first_word + position
+            for number, operand in enumerate(site.operands(word)):
+                slot = site.slot(word * self.operands_per_word + number)
+                total = total + operand.bits_as(lanes).pair_dot(slot.bits_as(lanes))
+            return [total]
+
+        return site.b.fold(words, [start], add_word, unroll=True)[0]
+
+    def _take_in(self, site: Site, total: Value, accumulator: Callable[[], Value]) -> Value:
+        if self.step == "wrap":
+            return accumulator() + total
+        unit = 2.0 ** (self.lhs.element.unit_exponent + self.rhs.element.unit_exponent)
+
+        def scales() -> tuple[Value, Value]:
+            return site.slot(self.slots - 1).bits_as(f32), site.rhs_scale()
+
+        def in_f32() -> list[Value]:
+            lhs_scale, rhs_scale = scales()
+            factor, start = lhs_scale * (rhs_scale * unit), self.flushed(accumulator())
+            return [self.flushed(self.multiply_add(total.cast("sitofp", f32), factor, start))]
+
+        def in_f64() -> list[Value]:
+            lhs_scale, rhs_scale = (scale.cast("extf", f64) for scale in scales())
+            term = total.cast("sitofp", f64) * (lhs_scale * (rhs_scale * unit))
+            return [self.accumulate(accumulator(), term)]
+
+        return site.b.branch(site.is_fast, in_f32, in_f64)[0]
+
+
+class WordSums(IntegerSums):
+    """Pairs of i16 into an i32."""
+
+    name = "i32"
+    elements_per_operand: ClassVar = 2
+
+    @staticmethod
+    def is_exact_for(op: det.ContractOp) -> bool:
+        largest = max(op.lhs.element.max_units, op.rhs.element.max_units)
+        return largest <= _I16_MAX and group_of(op) >= 2
+
+    def rhs_operands(self, word: Value) -> list[Value]:
+        if self.cells_per_word == 2:
+            return [word]
+        shift = "shrui" if _is_unsigned(self.rhs.element) else "shrsi"
+        pairs = [each.bits_as(i16) for each in self._bytes(word, 0)]
+        return [half.apply(shift, 8).bits_as(i32) for each in pairs for half in (each << 8, each)]
+
+    def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
+        words, zero = self.words_per_group, site.b.constant(0, det.with_lanes(i32, 1))
+        total = self._add_products(site, group * words, words, zero)
+        return self._take_in(site, total.bitcast(i32), accumulator)
+
+
+class ByteSums(IntegerSums):
+    """Pairs of bytes into two i16, which widen only once in each run of operands.
+
+    The instruction wants one side unsigned, so the right side is offset. Starting each sum from
+    minus the offset times the left side's elements takes that out again; sums may wrap on the way.
+    """
+
+    name = "i16"
+    elements_per_operand: ClassVar = 4
+
+    def __init__(self, op: det.ContractOp, machine: Machine) -> None:
+        super().__init__(op, machine)
+        self._offset = op.rhs.element.max_units
+        self._run = self._operands_per_run(op)
+
+    @staticmethod
+    def _operands_per_run(op: det.ContractOp) -> int:
+        fitting = _I16_MAX // (2 * op.lhs.element.max_units * op.rhs.element.max_units)
+        return min((1 << fitting.bit_length()) >> 1, group_of(op) // 4)
+
+    @staticmethod
+    def is_exact_for(op: det.ContractOp) -> bool:
+        # Two operands fit exactly when one does not saturate with the offset doubling it.
+        fits_bytes = max(op.lhs.element.max_units, op.rhs.element.max_units) <= 128
+        return fits_bytes and ByteSums._operands_per_run(op) >= 2
+
+    @property
+    def _runs(self) -> range:
+        return range(self._first_start // self._run)
+
+    def _starts(self, units: Value) -> list[Value]:
+        sums = units.builder.constant(self._offset, units.type).pair_dot(units)
+        while (lanes := sums.lanes or 0) > 2 * len(self._runs):
+            first = [lane for lane in range(lanes) if lane % 4 < 2]
+            sums = sums.shuffle(first) + sums.shuffle(lane + 2 for lane in first)
+        return [(0 - sums).bits_as(i32)]
+
+    def rhs_operands(self, word: Value) -> list[Value]:
+        return [each.bits_as(i32) for each in self._bytes(word, self._offset)]
+
+    def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
+        b, words = site.b, self._run // self.operands_per_word
+        runs, ones = self.words_per_group // words, b.constant(1, det.with_lanes(i16, 2))
+
+        def add_run(position: Value, total: Value) -> list[Value]:
+            run = group * runs + position
+            start = site.slot(run + self._first_start).bits_as(i16)
+            halves = self._add_products(site, run * words, words, start)
+            return [total + halves.pair_dot(ones).bitcast(i32)]
+
+        (total,) = b.fold(runs, [b.constant(0, i32)], add_run, unroll=True)
+        return self._take_in(site, total, accumulator)

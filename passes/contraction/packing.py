@@ -1,0 +1,128 @@
+"""Copies of the two sides in the order in which a register tile reads them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import IntegerType, f32, i16, i32
+from xdsl.ir import Block as IRBlock
+
+from ...dialects import det
+from ...dialects.storage import is_stored, shape_of
+from ..builder import Builder
+from ..codes import decode, pack_codes, unpack_codes
+from ..value import Value
+from .arithmetic import Arithmetic, Block
+
+
+@dataclass(frozen=True)
+class Strips:
+    """Rows of the left side, decoded."""
+
+    slots: Value
+    """[strip, block, row, slot]"""
+    demands: Value
+    """[strip]"""
+
+
+@dataclass(frozen=True)
+class Panels:
+    """The whole right side, in panels of columns. It stays about as small as it came."""
+
+    words: Value
+    """[batch, panel, block, word, column]"""
+    scales: Value
+    """[batch, panel, block, column], as the upper halves of f32, which hold every scale."""
+    demands: Value
+    """[batch, panel]"""
+
+    def scale(self, *place: Value) -> Value:
+        return (self.scales.builder.load(self.scales, *place).resize(i32) << 16).bits_as(f32)
+
+
+def _read_block(b: Builder, arithmetic: Arithmetic, side: det.Factor, *place: Value) -> Block:
+    packed = b.load(Value(b, side.codes), *place, 0, lanes=shape_of(side.codes)[-1])
+    scale = None
+    if side.scales is not None and side.scale is not None:
+        scale = decode(b.load(Value(b, side.scales), *place), side.scale)
+    return arithmetic.prepare(side, unpack_codes(packed, side.element.bits), scale)
+
+
+def _with_demand(most: Value, block: Block) -> list[Value]:
+    return [most if block.demand is None else most.max(block.demand)]
+
+
+def pack_lhs(
+    b: Builder,
+    arithmetic: Arithmetic,
+    height: int,
+    origin: Sequence[Value],
+    rows: Value,
+    blocks: Value,
+) -> Strips:
+    """Decodes rows × blocks from `origin`, a batch, row and block. Rows past the end stay zero."""
+    batch, first_row, first_block = origin
+    count = rows.ceil_div(height)
+    slots = b.alloc(arithmetic.slot_type, [count, blocks, height, arithmetic.slots])
+    demands = b.alloc(i32, [count])
+    with b.parallel(count) as (strip,):
+
+        def pack_block(number: Value, most: Value) -> list[Value]:
+            def pack_row(row: Value, most: Value) -> list[Value]:
+                place = batch, first_row + strip * height + row, first_block + number
+                block, slot = _read_block(b, arithmetic, arithmetic.lhs, *place), 0
+                for piece in arithmetic.lhs_slots(block):
+                    b.store(piece, slots, strip, number, row, slot)
+                    slot += piece.lanes or 1
+                return _with_demand(most, block)
+
+            return b.fold((rows - strip * height).min(height), [most], pack_row)
+
+        b.store(b.fold(blocks, [b.constant(0, i32)], pack_block)[0], demands, strip)
+    return Strips(slots, demands)
+
+
+def pack_rhs(b: Builder, op: det.ContractOp, arithmetic: Arithmetic, width: int) -> Panels:
+    """Packs the right side, in a `det.keep` if it comes straight from a tensor argument."""
+    buffers = [each for each in (arithmetic.rhs.codes, arithmetic.rhs.scales) if each is not None]
+    block = op.parent_block()
+    in_function = block is not None and (parent := block.parent_op()) and parent.name == "func.func"
+    for argument in block.args if block and in_function else ():
+        if is_stored(argument.type) and all(det.derivation(each, argument) for each in buffers):
+            body = IRBlock()
+            with b.inside(body):
+                made = _interleave(b, arithmetic, width)
+                b.emit(det.YieldOp, made)
+            types = [each.type for each in made]
+            return Panels(*b.emit(det.KeepOp, b.wrap([argument]), types, [body]))
+    return Panels(*_interleave(b, arithmetic, width))
+
+
+def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
+    batches, columns, blocks, _ = b.shape(Value(b, arithmetic.rhs.codes))
+    count = columns.ceil_div(width)
+    words = b.alloc(i32, [batches, count, blocks, arithmetic.words, width])
+    scales = b.alloc(i16, [batches, count, blocks if arithmetic.rhs.scale else 0, width])
+    demands = b.alloc(i32, [batches, count])
+    with b.parallel(batches, count) as (batch, panel):
+
+        def pack_block(number: Value, most: Value) -> list[Value]:
+            def pack_column(column: Value, most: Value) -> list[Value]:
+                place = batch, panel * width + column, number
+                block = _read_block(b, arithmetic, arithmetic.rhs, *place)
+                packed = _to_words(block.cells, 32 // arithmetic.cells_per_word)
+                for word in range(arithmetic.words):
+                    b.store(packed.lane(word), words, batch, panel, number, word, column)
+                if block.scale is not None:
+                    upper_half = (block.scale.bits_as(i32) >> 16).resize(i16)
+                    b.store(upper_half, scales, batch, panel, number, column)
+                return _with_demand(most, block)
+
+            return b.fold((columns - panel * width).min(width), [most], pack_column)
+
+        b.store(b.fold(blocks, [b.constant(0, i32)], pack_block)[0], demands, batch, panel)
+    return [words, scales, demands]
+
+
+def _to_words(cells: Value, cell_bits: int) -> Value:
+    fitted = pack_codes(cells, 4) if cell_bits == 4 else cells.resize(IntegerType(cell_bits))
+    return fitted.bits_as(i32)

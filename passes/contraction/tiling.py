@@ -1,0 +1,236 @@
+"""The loop nest of a contraction, from slabs that bound memory down to register tiles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, f32, i1
+
+from ...dialects import det
+from ..builder import Builder, replace
+from ..machine import Machine
+from ..machine_pass import MachinePass
+from ..value import Value
+from .arithmetic import Site
+from .choice import arithmetic_for
+from .packing import Strips, pack_lhs, pack_rhs
+
+_SLAB_DEPTH = 4096
+_SLAB_BYTES = 4 << 20
+_TASK_ROWS = 192
+_TASK_COLUMNS = 128
+_STAGE_BYTES = 16 << 10
+_MAX_HEIGHT = 12
+_FEW_ROWS = 3
+
+
+class DetTileAndPack(MachinePass):
+    """Replaces each `det.contract` by loops over packed operands.
+
+    The right side is interleaved into panels once. The left side is decoded a slab at a time,
+    which bounds the scratch memory. Independent tasks each own a tile of the result; a task
+    decodes a stretch of one panel into the first-level cache, and runs every strip of rows past
+    it. With very few rows, it decodes in registers instead. The innermost parallel loop is the
+    register tile, for `det-vectorize-loops`. Blocks are taken in ascending order throughout.
+    """
+
+    name = "det-tile-and-pack"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for each in [each for each in op.walk() if isinstance(each, det.ContractOp)]:
+            replace(each, [_Nest(each, self.machine).build()])
+
+
+@dataclass(frozen=True)
+class _Slab:
+    batch: Value
+    first_row: Value
+    rows: Value
+    first_block: Value
+    blocks: Value
+    strips: Strips
+
+
+@dataclass(frozen=True)
+class _Task:
+    slab: _Slab
+    first_strip: Value
+    strips: Value
+    first_panel: Value
+    panels: Value
+    sums: Value
+    """[panel, strip, row, column]"""
+
+
+class _Nest:
+    def __init__(self, op: det.ContractOp, machine: Machine) -> None:
+        self.op, self.b = op, Builder(op)
+        self.arithmetic = arithmetic = arithmetic_for(op, machine)
+        slot_bytes = det.element_bytes(arithmetic.slot_type)
+        # A tile is two vectors wide. Four registers are left for operands and products.
+        self.width = 2 * machine.vector_bits // (8 * slot_bytes)
+        self.height = min((machine.registers - 4) // 2, _MAX_HEIGHT)
+        self.operands = arithmetic.words * arithmetic.operands_per_word
+        self.stage_blocks = max(_STAGE_BYTES // (self.operands * self.width * slot_bytes), 1)
+        self.slab_blocks = _SLAB_DEPTH // arithmetic.block_size
+        self.task_strips = _TASK_ROWS // self.height
+        task_bytes = _TASK_ROWS * self.slab_blocks * arithmetic.slots * slot_bytes
+        self.slab_rows = max(_SLAB_BYTES // task_bytes, 1) * self.task_strips * self.height
+
+        self.batches, self.rows, self.blocks, _ = self.b.shape(Value(self.b, op.lhs.codes))
+        self.columns = self.b.dim(Value(self.b, op.rhs.codes), 1)
+        self._check_shapes()
+        self.result = self.b.alloc_as(op.result.type, [self.batches, self.rows, self.columns])
+        self.panels = pack_rhs(self.b, op, arithmetic, self.width)
+
+    def _check_shapes(self) -> None:
+        b, op = self.b, self.op
+        lhs_grid = [self.batches, self.rows, self.blocks]
+        rhs_grid = [self.batches, self.columns, self.blocks]
+        for what, buffer, wanted in (
+            ("a right side", op.rhs.codes, rhs_grid),
+            ("left scales", op.lhs.scales, lhs_grid),
+            ("right scales", op.rhs.scales, rhs_grid),
+            ("a start", op.start, [self.batches, self.rows, self.columns]),
+        ):
+            if buffer is not None:
+                b.require_shape(what, wanted, b.shape(Value(b, buffer))[:3])
+
+    def build(self) -> Value:
+        b = self.b
+        if self.op.start is not None:
+            with b.parallel(self.batches, self.rows, self.columns) as place:
+                b.store(_settled(b.load(Value(b, self.op.start), *place)), self.result, *place)
+        with (
+            b.parallel(self.batches) as (batch,),
+            b.loop(self.rows.ceil_div(self.slab_rows)) as down,
+            b.loop(self.blocks.ceil_div(self.slab_blocks)) as deep,
+        ):
+            first_row, first_block = down * self.slab_rows, deep * self.slab_blocks
+            rows = (self.rows - first_row).min(self.slab_rows)
+            blocks = (self.blocks - first_block).min(self.slab_blocks)
+            origin = batch, first_row, first_block
+            strips = pack_lhs(b, self.arithmetic, self.height, origin, rows, blocks)
+            self._run_tasks(_Slab(batch, first_row, rows, first_block, blocks, strips))
+        return self.result
+
+    def _run_tasks(self, slab: _Slab) -> None:
+        b, task_panels = self.b, _TASK_COLUMNS // self.width
+        all_strips, all_panels = slab.rows.ceil_div(self.height), self.columns.ceil_div(self.width)
+        grid = all_strips.ceil_div(self.task_strips), all_panels.ceil_div(task_panels)
+        with b.parallel(*grid) as (down, across):
+            first_strip, first_panel = down * self.task_strips, across * task_panels
+            strips = (all_strips - first_strip).min(self.task_strips)
+            panels = (all_panels - first_panel).min(task_panels)
+            sums = b.alloc(self.result.element, [panels, strips, self.height, self.width])
+            task = _Task(slab, first_strip, strips, first_panel, panels, sums)
+            resumes = b.constant(1, i1) if self.op.start is not None else slab.first_block > 0
+            b.branch(resumes, partial(self._copy_sums, task, inward=True))
+            has_few_rows = self.rows <= min(_FEW_ROWS, self.height)
+            b.branch(has_few_rows, partial(self._stream, task), partial(self._stage, task))
+            self._copy_sums(task, inward=False)
+
+    def _copy_sums(self, task: _Task, *, inward: bool) -> None:
+        b, slab = self.b, task.slab
+        with b.loop(task.strips) as strip:
+            first_row = (task.first_strip + strip) * self.height
+            with (
+                b.loop((slab.rows - first_row).min(self.height)) as row,
+                b.loop(task.panels) as panel,
+            ):
+                column = (task.first_panel + panel) * self.width
+                outside = self.result, slab.batch, slab.first_row + first_row + row, column
+                inside = task.sums, panel, strip, row, 0
+                if inward:
+                    b.store(b.load(*outside, lanes=self.width, clip=True), *inside)
+                else:
+                    b.store(_settled(b.load(*inside, lanes=self.width)), *outside, clip=True)
+
+    def _decode(
+        self, slab: _Slab, panel: Value, block: Value, word: Value, column: Value
+    ) -> list[Value]:
+        place = slab.batch, panel, slab.first_block + block, word, column
+        return self.arithmetic.rhs_operands(self.b.load(self.panels.words, *place))
+
+    def _stream(self, task: _Task) -> None:
+        """Each row in turn runs along each panel."""
+        b, slab, strip = self.b, task.slab, self.b.index(0)
+        with b.loop(task.panels) as panel, b.loop(slab.rows.min(_FEW_ROWS)) as row:
+            is_fast = self._guard(task, panel, strip)
+            with b.loop(slab.blocks) as block, b.parallel(self.width) as (column,):
+                decode = partial(self._decode, slab, task.first_panel + panel, block, column=column)
+                self._fold_block(task, (panel, strip, row, column), block, decode, is_fast)
+
+    def _stage(self, task: _Task) -> None:
+        """Each stretch of a panel is decoded once, and every strip runs along it."""
+        b, slab, per_word = self.b, task.slab, self.arithmetic.operands_per_word
+        stage = b.alloc(self.arithmetic.slot_type, [self.stage_blocks, self.operands, self.width])
+        with (
+            b.loop(slab.blocks.ceil_div(self.stage_blocks)) as stretch,
+            b.loop(task.panels) as panel,
+        ):
+            first = stretch * self.stage_blocks
+            blocks = (slab.blocks - first).min(self.stage_blocks)
+            with (
+                b.loop(blocks) as block,
+                b.loop(self.arithmetic.words) as word,
+                b.parallel(self.width) as (column,),
+            ):
+                operands = self._decode(slab, task.first_panel + panel, first + block, word, column)
+                for number, operand in enumerate(operands):
+                    b.store(operand, stage, block, word * per_word + number, column)
+
+            with b.loop(task.strips) as strip:
+                is_fast = self._guard(task, panel, strip)
+                with b.loop(blocks) as block, b.parallel(self.height, self.width) as (row, column):
+
+                    def staged(word: Value) -> list[Value]:
+                        numbers = (word * per_word + number for number in range(per_word))
+                        return [b.load(stage, block, number, column) for number in numbers]
+
+                    self._fold_block(
+                        task, (panel, strip, row, column), first + block, staged, is_fast
+                    )
+
+    def _guard(self, task: _Task, panel: Value, strip: Value) -> Value:
+        b, slab = self.b, task.slab
+        if self.arithmetic.supply is None:
+            return b.constant(1, i1)
+        lhs_demand = b.load(slab.strips.demands, task.first_strip + strip)
+        rhs_demand = b.load(self.panels.demands, slab.batch, task.first_panel + panel)
+        return lhs_demand + rhs_demand <= self.arithmetic.supply
+
+    def _fold_block(
+        self,
+        task: _Task,
+        output: tuple[Value, Value, Value, Value],
+        block: Value,
+        operands: Callable[[Value], list[Value]],
+        is_fast: Value,
+    ) -> None:
+        b, slab, arithmetic = self.b, task.slab, self.arithmetic
+        panel, strip, row, column = output
+        scale_place = slab.batch, task.first_panel + panel, slab.first_block + block, column
+        site = Site(
+            b,
+            slot=partial(b.load, slab.strips.slots, task.first_strip + strip, block, row),
+            operands=operands,
+            rhs_scale=partial(self.panels.scale, *scale_place),
+            is_fast=is_fast,
+        )
+        load = partial(b.load, task.sums, *output)
+
+        def fold_group(group: Value, accumulator: Value) -> list[Value]:
+            return [arithmetic.fold_group(site, group, lambda: accumulator)]
+
+        if (groups := arithmetic.block_size // arithmetic.group) == 1:
+            total = arithmetic.fold_group(site, b.index(0), load)
+        else:
+            (total,) = b.fold(groups, [load()], fold_group)
+        b.store(total, task.sums, *output)
+
+
+def _settled(accumulator: Value) -> Value:
+    """Multiplying by one gives the one NaN here, which spares a back end doing so at each step."""
+    return accumulator * 1.0 if accumulator.element == f32 else accumulator

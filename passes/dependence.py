@@ -1,0 +1,114 @@
+"""Proofs that buffers are distinct and that the iterations of a loop are independent."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from ..dialects import det
+from .indexing import Indexing, Polynomial, lanes_along
+
+ARGUMENTS_MAY_OVERLAP = "det.arguments_may_overlap"
+"""Without this attribute, whoever launches a function vouches that its buffers do not overlap."""
+
+
+def is_inside(value: SSAValue, loops: Sequence[Operation]) -> bool:
+    return any(loop.is_ancestor(value.owner) for loop in loops)
+
+
+class Dependence:
+    def __init__(self, module: ModuleOp) -> None:
+        self._called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
+
+    def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
+        """Whether a write through one buffer can show through the other."""
+        roots = det.root_of(first), det.root_of(second)
+        if roots[0] is roots[1]:
+            return True
+        if any(isinstance(root.owner, det.OpenOp | det.KeepOp) for root in roots):
+            return False
+        functions = [_function_taking(root) for root in roots]
+        if functions[0] and functions[1]:
+            marked = ARGUMENTS_MAY_OVERLAP in functions[0].attributes
+            return marked or functions[0].sym_name.data in self._called
+        return not all(
+            function or isinstance(root.owner, det.AllocOp | det.ContractOp)
+            for root, function in zip(roots, functions, strict=True)
+        )
+
+    def is_independent(
+        self, loops: Sequence[det.ParallelOp], variables: Sequence[BlockArgument]
+    ) -> bool:
+        """Whether iterations that differ in one of `variables` touch different elements.
+
+        The loops are taken as fused, with the first one's variables standing for all.
+        """
+        leading = loops[0].body.block.args
+        indexing = Indexing(
+            {own: leading[own.index] for loop in loops[1:] for own in loop.body.block.args}
+        )
+        users: defaultdict[SSAValue, list[Operation]] = defaultdict(list)
+        for op in (op for loop in loops for op in loop.walk()):
+            for operand in op.operands:
+                is_buffer = isinstance(operand.type, MemRefType) and not isinstance(op, det.DimOp)
+                if is_buffer and not is_inside(det.root_of(operand), loops):
+                    users[operand].append(op)
+        for buffer, ops in users.items():
+            if all(isinstance(op, det.READERS) for op in ops):
+                continue
+            accesses = [op for op in ops if isinstance(op, det.AccessOp)]
+            if len(accesses) < len(ops) or is_inside(buffer, loops):
+                return False
+            if any(other is not buffer and self.may_alias(buffer, other) for other in users):
+                return False
+            fixed = [variable for variable in leading if variable not in variables]
+            dims = range(len(accesses[0].indices))
+            for variable in variables:
+                if not any(
+                    _separates(indexing, loops, fixed, variable, accesses, dim) for dim in dims
+                ):
+                    return False
+        return True
+
+
+def _function_taking(buffer: SSAValue) -> FuncOp | None:
+    owner = buffer.block.parent_op() if isinstance(buffer, BlockArgument) else None
+    return owner if isinstance(owner, FuncOp) else None
+
+
+def _separates(
+    indexing: Indexing,
+    loops: Sequence[Operation],
+    fixed: Sequence[SSAValue],
+    variable: SSAValue,
+    accesses: Sequence[det.AccessOp],
+    dim: int,
+) -> bool:
+    """Whether each value of the variable has its own stretch of this dimension.
+
+    Every index must be the same base + stride × variable, plus offsets that span under a stride.
+    """
+    bases: set[Polynomial] = set()
+    offsets: list[int] = []
+    for access in accesses:
+        index = indexing.polynomial(access.indices[dim])
+        base = Polynomial(
+            {
+                monomial: factor
+                for monomial, factor in index.terms.items()
+                if monomial == (variable,)
+                or (monomial and _is_invariant(Polynomial({monomial: 1}), loops, fixed))
+            }
+        )
+        if (extent := indexing.extent(index - base)) is None:
+            return False
+        bases.add(base)
+        offsets += [extent[0], extent[1] + lanes_along(access, dim) - 1]
+    stride = abs(next(iter(bases)).terms.get((variable,), 0))
+    return len(bases) == 1 and max(offsets) - min(offsets) < stride
+
+
+def _is_invariant(term: Polynomial, loops: Sequence[Operation], fixed: Sequence[SSAValue]) -> bool:
+    return all(value in fixed or not is_inside(value, loops) for value in term.values())

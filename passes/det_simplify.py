@@ -1,0 +1,76 @@
+"""Clean-up that keeps every bit and every fault."""
+
+from collections import ChainMap
+from collections.abc import Hashable, Sequence
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.traits import IsolatedFromAbove
+
+from ..dialects import det
+from .builder import Builder, replace
+from .indexing import Indexing
+
+
+class DetSimplify(ModulePass):
+    """Shares equal ops, sees through seals and views, and removes what nothing reads.
+
+    Unlike general CSE and DCE, it uses proofs that accesses are in bounds and sizes agree, so a
+    buffer that is only written goes away together with its stores.
+    """
+
+    name = "det-simplify"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _share(op.body.block, ChainMap(), Indexing())
+        indexing = Indexing()
+        for each in [each for each in op.walk() if isinstance(each, det.SealOp)]:
+            _erase_if_dead(each, indexing)
+        for each in [each for each in op.walk() if isinstance(each, det.AllocOp)]:
+            _erase_stores_if_unread(each, indexing)
+        for each in reversed(list(op.walk(region_first=True))):
+            _erase_if_dead(each, indexing)
+
+
+def _share(block: Block, seen: ChainMap[Hashable, Operation], indexing: Indexing) -> None:
+    for op in list(block.ops):
+        for inner in (inner for region in op.regions for inner in region.blocks):
+            # A kept body must go on using only what follows from its argument.
+            is_apart = isinstance(op, det.KeepOp) or op.has_trait(IsolatedFromAbove)
+            _share(inner, ChainMap() if is_apart else seen.new_child(), indexing)
+        if not isinstance(op, det.DetOp) or op.TOUCHES_MEMORY or not op.results:
+            continue
+        known = _known_results(op, indexing)
+        if known is None:
+            key = (op.name, *op.operands, *op.result_types, *op.properties.values())
+            known = earlier.results if (earlier := seen.setdefault(key, op)) is not op else None
+        if known is not None:
+            replace(op, Builder(op).wrap(known))
+
+
+def _known_results(op: det.DetOp, indexing: Indexing) -> Sequence[SSAValue] | None:
+    if isinstance(op, det.OpenOp) and isinstance(seal := op.value.owner, det.SealOp):
+        return seal.parts
+    if isinstance(op, det.DimOp) and isinstance(maker := op.source.owner, det.SizedOp):
+        size = maker.size(op.dim.data)
+        return None if isinstance(size, int) else [size]
+    if isinstance(op, det.ViewOp) and op.buffer.type == op.result.type:
+        return [op.buffer] if indexing.shape(op.buffer) == indexing.shape(op.result) else None
+    return None
+
+
+def _erase_stores_if_unread(alloc: det.AllocOp, indexing: Indexing) -> None:
+    users = list(det.users_through_views(alloc.result))
+    if all(isinstance(user, det.StoreOp | det.ViewOp | det.DimOp) for user in users):
+        for user in users:
+            if isinstance(user, det.StoreOp) and not indexing.may_fault(user):
+                replace(user, [])
+
+
+def _erase_if_dead(op: Operation, indexing: Indexing) -> None:
+    is_unused = bool(op.results) and all(result.first_use is None for result in op.results)
+    if is_unused and isinstance(op, det.DetOp) and not op.regions and not indexing.may_fault(op):
+        op.detach()
+        op.erase()

@@ -1,0 +1,216 @@
+"""Index arithmetic as polynomials, from which to prove sizes equal and accesses in bounds."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from ..dialects import det
+from ..dialects.storage import part_shapes, shape_of
+
+# Past these limits a value counts as opaque, which keeps analysis quick and far from wrapping.
+_MAX_DEPTH = 24
+_MAX_TERMS = 12
+_MAX_DEGREE = 12
+_MAX_COEFFICIENT = 1 << 32
+
+
+@dataclass(frozen=True)
+class Dimension:
+    source: SSAValue
+    dim: int
+
+
+@dataclass(frozen=True)
+class Quotient:
+    dividend: Polynomial
+    divisor: int
+
+
+Atom = SSAValue | Dimension | Quotient
+Monomial = tuple[Atom, ...]
+
+
+class Polynomial:
+    """A sum of products of atoms, with integer coefficients."""
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self._hash = hash(frozenset(self.terms.items()))
+
+    @staticmethod
+    def of(value: Polynomial | Atom | int) -> Polynomial:
+        if isinstance(value, Polynomial):
+            return value
+        return Polynomial({(): value} if isinstance(value, int) else {(value,): 1})
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Polynomial | int) and self.terms == Polynomial.of(other).terms
+
+    def __add__(self, other: Polynomial | int) -> Polynomial:
+        terms = Counter(self.terms)
+        terms.update(Polynomial.of(other).terms)
+        return Polynomial(terms)
+
+    def __sub__(self, other: Polynomial | int) -> Polynomial:
+        return self + other * -1
+
+    def __mul__(self, other: Polynomial | int) -> Polynomial:
+        terms = Counter[Monomial]()
+        for left, left_factor in self.terms.items():
+            for right, right_factor in Polynomial.of(other).terms.items():
+                terms[tuple(sorted(left + right, key=hash))] += left_factor * right_factor
+        return Polynomial(terms)
+
+    __rmul__ = __mul__
+
+    def __floordiv__(self, divisor: int) -> Polynomial:
+        number = self.number
+        divides_now = number is not None and number >= 0
+        return Polynomial.of((number or 0) // divisor if divides_now else Quotient(self, divisor))
+
+    @property
+    def number(self) -> int | None:
+        return self.terms.get((), 0) if self.terms.keys() <= {()} else None
+
+    def values(self) -> Iterator[SSAValue]:
+        """The SSA values that it depends on."""
+        for atom in {atom for monomial in self.terms for atom in monomial}:
+            if isinstance(atom, Quotient):
+                yield from atom.dividend.values()
+            else:
+                yield atom.source if isinstance(atom, Dimension) else atom
+
+    def is_size(self) -> bool:
+        """Whether it is made of dimensions alone, and so is not negative."""
+        return all(factor > 0 for factor in self.terms.values()) and all(
+            isinstance(atom, Dimension) or (isinstance(atom, Quotient) and atom.dividend.is_size())
+            for monomial in self.terms
+            for atom in monomial
+        )
+
+
+def count_of(variable: Atom) -> SSAValue | None:
+    """The count of the loop whose variable this is."""
+    if not isinstance(variable, BlockArgument):
+        return None
+    loop = variable.block.parent_op()
+    is_variable = isinstance(loop, det.ParallelOp) or (
+        isinstance(loop, det.ForOp) and variable.index == 0
+    )
+    return loop.operands[variable.index] if loop and is_variable else None
+
+
+class Indexing:
+    """Answers questions about index values. It remembers, so make a new one after a rewrite."""
+
+    def __init__(self, same: Mapping[SSAValue, SSAValue] | None = None) -> None:
+        """`same` maps values to others that they are to be taken for."""
+        self._known = {value: Polynomial.of(other) for value, other in (same or {}).items()}
+
+    def polynomial(self, value: SSAValue | int, depth: int = 0) -> Polynomial:
+        if isinstance(value, int):
+            return Polynomial.of(value)
+        if value not in self._known:
+            found = self._expand(value, depth + 1) if depth < _MAX_DEPTH else None
+            is_tame = (
+                found is not None
+                and len(found.terms) <= _MAX_TERMS
+                and all(len(monomial) <= _MAX_DEGREE for monomial in found.terms)
+                and all(abs(factor) < _MAX_COEFFICIENT for factor in found.terms.values())
+            )
+            self._known[value] = found if found is not None and is_tame else Polynomial.of(value)
+        return self._known[value]
+
+    def _expand(self, value: SSAValue, depth: int) -> Polynomial | None:
+        op = value.owner
+        if (number := det.constant_integer(value)) is not None:
+            return Polynomial.of(number)
+        if isinstance(op, det.DimOp):
+            return self.size(op.source, op.dim.data, depth)
+        if not isinstance(op, det.ArithmeticOp):
+            return None
+        if op.mnemonic == "divui" and (divisor := det.constant_integer(op.inputs[1]) or 0) > 0:
+            return self.polynomial(op.inputs[0], depth) // divisor
+        if op.mnemonic not in ("addi", "subi", "muli"):
+            return None
+        left, right = (self.polynomial(operand, depth) for operand in op.inputs)
+        if op.mnemonic == "muli":
+            return left * right
+        return left + right if op.mnemonic == "addi" else left - right
+
+    def size(self, source: SSAValue, dim: int, depth: int = 0) -> Polynomial:
+        if isinstance(maker := source.owner, det.SizedOp):
+            return self.polynomial(maker.size(dim), depth)
+        declared = shape_of(source)[dim]
+        if declared != DYNAMIC_INDEX or depth >= _MAX_DEPTH:
+            return Polynomial.of(Dimension(source, dim) if declared == DYNAMIC_INDEX else declared)
+        if isinstance(maker, det.OpenOp):
+            shapes = part_shapes(maker.value.type, self.shape(maker.value, depth + 1))
+            return Polynomial.of(shapes[maker.parts.index(source)][dim])
+        if isinstance(maker, det.ContractOp):
+            side = maker.rhs if dim == 2 else maker.lhs
+            return self.size(side.codes, min(dim, 1), depth + 1)
+        return Polynomial.of(Dimension(source, dim))
+
+    def shape(self, source: SSAValue, depth: int = 0) -> list[Polynomial]:
+        return [self.size(source, dim, depth) for dim in range(len(shape_of(source)))]
+
+    def most(self, count: SSAValue) -> int | None:
+        """A number that the count does not exceed."""
+        op = count.owner
+        is_minimum = isinstance(op, det.ArithmeticOp) and op.mnemonic == "minsi"
+        limits = [self.polynomial(each).number for each in (op.operands if is_minimum else [count])]
+        return min((limit for limit in limits if limit is not None), default=None)
+
+    def extent(self, index: Polynomial) -> tuple[int, int] | None:
+        """The least and greatest value of a sum over loop variables whose counts are limited."""
+        least = greatest = index.terms.get((), 0)
+        for monomial, factor in index.terms.items():
+            if monomial:
+                count = count_of(monomial[0]) if len(monomial) == 1 else None
+                if count is None or (most := self.most(count)) is None:
+                    return None
+                reach = factor * max(most - 1, 0)
+                least, greatest = least + min(reach, 0), greatest + max(reach, 0)
+        return least, greatest
+
+    def in_bounds(self, access: det.AccessOp, dim: int) -> bool:
+        index, size = self.polynomial(access.indices[dim]), self.size(access.buffer, dim)
+        lanes = lanes_along(access, dim)
+        if (extent := self.extent(index)) and size.number is not None:
+            return extent[0] >= 0 and extent[1] + lanes <= size.number
+        count = count_of(access.indices[dim])
+        return lanes == 1 and count is not None and self.polynomial(count) == size
+
+    def may_fault(self, op: Operation) -> bool:
+        """Whether the op itself can fault, other than for want of memory."""
+        if not isinstance(op, det.DetOp):
+            return op.name not in ("scf.if", "scf.yield")
+        if not op.may_fault():
+            return False
+        if isinstance(op, det.AccessOp):
+            return not all(self.in_bounds(op, dim) for dim in range(len(op.indices)))
+        if not isinstance(op, det.SizedOp):
+            return True
+        shape = self.shape(op.result)
+        if not all(size.is_size() for size in shape):
+            return True
+        if isinstance(op, det.ViewOp):
+            return math.prod(shape) != math.prod(self.shape(op.buffer))
+        if isinstance(op, det.SealOp):
+            wanted = [list(each) for each in part_shapes(op.result.type, shape)]
+            return wanted != [self.shape(part) for part in op.parts]
+        return False
+
+
+def lanes_along(access: det.AccessOp, dim: int) -> int:
+    return (det.lanes_of(access.value_type) or 1) if dim == len(access.indices) - 1 else 1

@@ -1,0 +1,39 @@
+"""What the passes need to know of a processor. This module does not import xDSL."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+from functools import cache
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The defaults are what every 64-bit processor has."""
+
+    vector_bits: int = 128
+    registers: int = 16
+    fma: bool = False
+    byte_ops: bool = False
+    """Whether `det.pair_dot` and `det.lookup` are single instructions."""
+    half: bool = False
+    """Whether it converts between f16 and f32."""
+
+
+@cache
+def host_features() -> frozenset[str]:
+    """LLVM's names for the features that this processor has."""
+    from llvmlite import binding  # pyright: ignore[reportMissingTypeStubs]
+
+    return frozenset(name for name, on in binding.get_host_cpu_features().items() if on)
+
+
+def machine_with(features: Set[str]) -> Machine:
+    if "neon" in features:
+        return Machine(registers=32, fma=True, half=True)
+    has_avx512 = {"avx512bw", "avx512vl"} <= features
+    return Machine(
+        vector_bits=512 if has_avx512 else 256 if "avx2" in features else 128,
+        registers=32 if has_avx512 else 16,
+        fma="fma" in features,
+        byte_ops="ssse3" in features,
+        half="f16c" in features,
+    )

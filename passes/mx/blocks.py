@@ -1,0 +1,129 @@
+"""Visiting a tensor block by block, whichever axis the blocks run along."""
+
+from collections.abc import Callable, Sequence
+
+from ...dialects.mx import MXTensorType
+from ..builder import Builder
+from ..tensors import product
+from ..value import Value
+
+_SQUARE = 8
+_TILE_LENGTH = 64
+_TILE_LINES = 64
+
+Place = Sequence[Value]
+"""The indices of a block: those of its line, then its number within the line."""
+
+
+class BlockWalk:
+    """A tensor seen as [outer, length] or, unless blocked on its last axis, [outer, length, inner].
+
+    Dense buffers have the tensor's row-major order. Stored parts have the block axis innermost.
+    """
+
+    def __init__(self, b: Builder, tensor: MXTensorType, shape: Sequence[Value]) -> None:
+        self._b = b
+        self._format = tensor.format
+        self._outer, self._length = product(b, shape[: tensor.axis]), shape[tensor.axis]
+        inner = product(b, shape[tensor.axis + 1 :])
+        self._inner = [] if inner.known == 1 else [inner]
+        self.blocks: Value = tensor.format.block_count(self._length)
+
+    def stored(self, parts: Sequence[Value]) -> tuple[Value, Value]:
+        """Views of the codes and scales, to be indexed by a `Place`."""
+        grid = [self._outer, *self._inner, self.blocks]
+        codes = self._b.view(parts[0], [*grid, self._format.block_bytes])
+        return codes, self._b.view(parts[1], grid)
+
+    def dense_scales(self, buffer: Value) -> Value:
+        return self._b.view(buffer, [self._outer, self.blocks, *self._inner])
+
+    @staticmethod
+    def in_dense_scales(place: Place) -> list[Value]:
+        outer, *inner, block = place
+        return [outer, block, *inner]
+
+    def run(
+        self,
+        sources: Sequence[Value],
+        targets: Sequence[Value],
+        visit: Callable[..., Sequence[Value]],
+    ) -> None:
+        """Calls `visit(place, *vectors)` with a block of each dense source, padded with zeros.
+
+        It returns a block for each dense target.
+        """
+        b, size = self._b, self._format.block_size
+        shape = [self._outer, self._length, *self._inner]
+        sources = [b.view(buffer, shape) for buffer in sources]
+        targets = [b.view(buffer, shape) for buffer in targets]
+        if self._inner:
+            self._run_in_tiles(sources, targets, visit)
+            return
+        with b.parallel(self._outer, self.blocks) as (line, block):
+            blocks = [b.load(each, line, block * size, lanes=size, clip=True) for each in sources]
+            for vector, target in zip(visit((line, block), *blocks), targets, strict=True):
+                b.store(vector, target, line, block * size, clip=True)
+
+    def _run_in_tiles(
+        self,
+        sources: Sequence[Value],
+        targets: Sequence[Value],
+        visit: Callable[..., Sequence[Value]],
+    ) -> None:
+        """Transposes a tile at a time through scratch, where each block is one vector."""
+        b, size, (inner,) = self._b, self._format.block_size, self._inner
+        tiles = self._length.ceil_div(_TILE_LENGTH), inner.ceil_div(_TILE_LINES)
+        with b.parallel(self._outer, *tiles) as (outer, along, across):
+            start, first_line = along * _TILE_LENGTH, across * _TILE_LINES
+            length = (self._length - start).min(_TILE_LENGTH)
+            lines = (inner - first_line).min(_TILE_LINES)
+            squares = [
+                (self._length - start).ceil_div(_SQUARE).min(_TILE_LENGTH // _SQUARE),
+                (inner - first_line).ceil_div(_SQUARE).min(_TILE_LINES // _SQUARE),
+            ]
+
+            def copy(dense: Value, scratch: Value, *, inward: bool) -> None:
+                with b.parallel(*squares) as (square_along, square_across):
+                    at, line = square_along * _SQUARE, square_across * _SQUARE
+                    steps = range(_SQUARE)
+                    ends = [
+                        [(dense, outer, start + at + step, first_line + line) for step in steps],
+                        [(scratch, line + step, at) for step in steps],
+                    ]
+                    origins, goals = ends if inward else ends[::-1]
+                    rows = [b.load(*origin, lanes=_SQUARE, clip=inward) for origin in origins]
+                    for row, goal in zip(_transposed(rows), goals, strict=True):
+                        b.store(row, *goal, clip=not inward)
+
+            tile = [_TILE_LINES, _TILE_LENGTH]
+            inputs = [b.alloc(dense.element, tile) for dense in sources]
+            outputs = [b.alloc(dense.element, tile) for dense in targets]
+            for dense, scratch in zip(sources, inputs, strict=True):
+                copy(dense, scratch, inward=True)
+            per_tile = _TILE_LENGTH // size
+            with b.parallel(lines, length.ceil_div(size).min(per_tile)) as (line, block):
+                place = (outer, first_line + line, along * per_tile + block)
+                blocks = [b.load(scratch, line, block * size, lanes=size) for scratch in inputs]
+                for vector, scratch in zip(visit(place, *blocks), outputs, strict=True):
+                    b.store(vector, scratch, line, block * size)
+            for dense, scratch in zip(targets, outputs, strict=True):
+                copy(dense, scratch, inward=False)
+
+
+def _transposed(rows: Sequence[Value]) -> list[Value]:
+    """Swaps the off-diagonal quarters of a square, then those of each quarter, and so on."""
+    square, size = list(rows), len(rows)
+    half = size // 2
+    while half:
+        upper = [size + lane - half if lane & half else lane for lane in range(size)]
+        lower = [size + lane if lane & half else lane + half for lane in range(size)]
+        for row in range(size):
+            if not row & half:
+                top, bottom = square[row], square[row + half]
+                square[row], square[row + half] = (
+                    top.shuffle(upper, bottom),
+                    top.shuffle(lower, bottom),
+                )
+        half //= 2
+    return square

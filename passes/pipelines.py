@@ -1,0 +1,58 @@
+"""The named pipelines."""
+
+from dataclasses import asdict
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass, PassPipeline
+
+from .contraction import DetChooseArithmetic, DetTileAndPack
+from .convert_arith_to_det import ConvertArithToDet
+from .convert_scf_to_det import ConvertScfToDet
+from .det_expand_ops import DetExpandOps
+from .det_fuse_loops import DetFuseLoops
+from .det_simplify import DetSimplify
+from .det_thread_loops import DetThreadLoops
+from .det_vectorize_loops import DetVectorizeLoops
+from .machine import Machine
+from .machine_pass import MachinePass
+from .mx import ConvertMXToDet
+
+
+def det_passes() -> tuple[ModulePass, ...]:
+    return ConvertArithToDet(), ConvertScfToDet(), ConvertMXToDet(), DetSimplify(), DetFuseLoops()
+
+
+def cpu_passes(machine: Machine) -> tuple[ModulePass, ...]:
+    options = asdict(machine)
+    return (
+        *det_passes(),
+        DetChooseArithmetic(**options),
+        DetTileAndPack(**options),
+        DetVectorizeLoops(**options),
+        DetExpandOps(**options),
+        DetSimplify(),
+        DetThreadLoops(),
+    )
+
+
+class LowerToDet(ModulePass):
+    """Converts `arith`, `scf.for` and `mx`, then simplifies and fuses. It needs no machine."""
+
+    name = "lower-to-det"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        PassPipeline(det_passes()).apply(ctx, op)
+
+
+class LowerToCPU(MachinePass):
+    """All that the `cpu` back end runs before it emits LLVM IR.
+
+    After `lower-to-det`: `det-choose-arithmetic`, `det-tile-and-pack`, `det-vectorize-loops`,
+    `det-expand-ops`, `det-simplify` and `det-thread-loops`.
+    """
+
+    name = "lower-to-cpu"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        PassPipeline(cpu_passes(self.machine)).apply(ctx, op)

@@ -1,0 +1,80 @@
+"""Checks what a user passes for a scalar or an array, and gives it the form that engines take."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..dialects.diagnostics import Fault
+from ..dialects.values import Stored
+from .dtypes import held_dtype, public_dtype, stands_for
+from .float_mode import default_float_mode
+from .signature import Parameter
+
+
+def refusal(parameter: Parameter, found: str, kind: str = "value") -> Fault:
+    return Fault(kind, f"expected {parameter.describe()} for '{parameter.name}', found {found}")
+
+
+def check_shape(parameter: Parameter, shape: tuple[int, ...]) -> None:
+    if len(shape) != len(parameter.shape) or any(
+        wanted is not None and wanted != size
+        for wanted, size in zip(parameter.shape, shape, strict=True)
+    ):
+        raise refusal(parameter, f"the shape {list(shape)}", "shape")
+
+
+def as_numpy(value: Any, name: str) -> NDArray[Any]:
+    """Without a copy, for NumPy arrays and DLPack."""
+    if type(value) is np.ndarray:
+        return value
+    try:
+        is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+        return np.from_dlpack(value) if is_foreign else np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Fault("value", f"expected an array for '{name}', found that {error}") from None
+
+
+def as_held(array: NDArray[Any], parameter: Parameter) -> NDArray[Any]:
+    """A row-major array of the engines' type. It is a copy only if it has to be."""
+    held = held_dtype(parameter.element)
+    if array.dtype is not held:
+        if not stands_for(array.dtype, parameter.element):
+            raise refusal(parameter, f"an array of {array.dtype}")
+        array = array.astype(array.dtype.newbyteorder("="), copy=False).view(held)
+    return array if array.flags.c_contiguous else array.copy()
+
+
+def as_tensor(value: Any, parameter: Parameter) -> Stored:
+    array = as_numpy(value, parameter.name)
+    check_shape(parameter, array.shape)
+    return Stored(array.shape, (as_held(array, parameter),))
+
+
+def as_scalar(value: Any, parameter: Parameter) -> np.generic:
+    """Floats round to the type. Integers must fit its bits, as signed or as unsigned."""
+    held = held_dtype(parameter.element)
+    if isinstance(value, np.ndarray | np.generic):
+        array = as_numpy(value, parameter.name)
+        check_shape(parameter, array.shape)
+        if stands_for(array.dtype, parameter.element):
+            return as_held(array, parameter)[()]
+        with default_float_mode():
+            value = array.item()
+    if parameter.element[0] in "fb" and isinstance(value, numbers.Real):
+        return _rounded(value, parameter).view(held)
+    bits = 1 if held.kind == "b" else 8 * held.itemsize
+    if not isinstance(value, int) or not -(1 << (bits - 1)) <= value < 1 << bits:
+        raise refusal(
+            parameter, repr(value) if isinstance(value, numbers.Real) else type(value).__name__
+        )
+    return np.uint64(value % (1 << bits)).astype(held)
+
+
+def _rounded(value: numbers.Real, parameter: Parameter) -> np.generic:
+    with default_float_mode(), np.errstate(all="ignore"):
+        try:
+            return public_dtype(parameter.element).type(float(value))
+        except OverflowError:
+            raise refusal(parameter, "an integer beyond the range of floats") from None

@@ -1,0 +1,50 @@
+"""From source text to what an engine runs. Only a run that is not cached imports this."""
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute
+
+from ..dialects import det
+from ..dialects.diagnostics import ProgramError
+from ..dialects.entry import find_entry, keep_only_reachable
+from ..dialects.locations import position_of
+from ..dialects.mx import MXTensorType
+from ..dialects.source.names import argument_names
+from ..dialects.source.parser import parse_module
+from ..dialects.storage import is_stored, shape_of
+from .signature import Parameter, Signature
+from .source import Source
+
+
+def load(source: Source) -> tuple[ModuleOp, FuncOp]:
+    module = parse_module(source.text, source.name)
+    function = find_entry(module, source.entry)
+    keep_only_reachable(module, function)
+    return module, function
+
+
+def signature_of(function: FuncOp) -> Signature:
+    parameters: list[Parameter] = []
+    for name, argument in zip(argument_names(function), function.body.block.args, strict=True):
+        parameter = _parameter(function, name, argument.type)
+        users = det.users_through_views(argument) if parameter.kind == "buffer" else ()
+        is_written = not all(isinstance(user, det.READERS) for user in users)
+        parameters.append(parameter._replace(is_written=is_written))
+    results = (
+        _parameter(function, f"result{number}", result_type)
+        for number, result_type in enumerate(function.function_type.outputs)
+    )
+    return Signature(function.sym_name.data, position_of(function), (*parameters,), (*results,))
+
+
+def _parameter(function: FuncOp, name: str, value_type: Attribute) -> Parameter:
+    shape = tuple(None if size == DYNAMIC_INDEX else size for size in shape_of(value_type))
+    element = str(det.element_of(value_type))
+    if isinstance(value_type, MXTensorType):
+        return Parameter(name, "mx", value_type.format.name, shape, value_type.axis)
+    if is_stored(value_type) or det.is_buffer_type(value_type):
+        return Parameter(name, "tensor" if is_stored(value_type) else "buffer", element, shape)
+    if det.lanes_of(value_type):
+        message = f"expected a scalar, memref or tensor for '{name}', found {value_type}"
+        raise ProgramError(message, position_of(function))
+    return Parameter(name, "scalar", element)

@@ -1,0 +1,29 @@
+"""Loads object code into this process."""
+
+import ctypes
+from functools import cache
+from itertools import count
+from typing import Any
+
+from ..backends.frame import ENTRY_SYMBOL
+from ..backends.llvm.library import binding
+
+_ENTRY_TYPE = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
+_library_numbers = count()
+
+
+@cache
+def _jit() -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    # JITLink keeps an object's sections together, which the small code model needs.
+    return binding.create_lljit_compiler(use_jit_link=True)
+
+
+class Library:
+    """The code stays loaded for as long as this lives. A call releases the GIL."""
+
+    def __init__(self, code: bytes) -> None:
+        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        self._loaded = builder.export_symbol(ENTRY_SYMBOL).link(_jit(), str(next(_library_numbers)))
+        self.entry = _ENTRY_TYPE(self._loaded[ENTRY_SYMBOL])

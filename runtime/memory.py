@@ -1,0 +1,74 @@
+"""NumPy arrays to and from the words of a frame."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_free = ctypes.PyDLL(None).free
+_free.argtypes, _free.restype = [ctypes.c_void_p], None
+
+
+def buffer_words(array: NDArray[Any]) -> list[int]:
+    return [array.ctypes.data, 0, *array.shape]
+
+
+class FrozenParts(tuple[NDArray[Any], ...]):
+    """A tensor's buffers that will never change, so what is derived from them can be kept."""
+
+    @cached_property
+    def words(self) -> list[int]:
+        return [word for part in self for word in buffer_words(part)]
+
+    @cached_property
+    def kept(self) -> dict[object, tuple[Sequence[int], object]]:
+        """A filled slot of a frame, and what keeps its buffers alive."""
+        return {}
+
+
+class Allocation:
+    """A block that compiled code allocated, freed when the last array over it goes."""
+
+    __slots__ = ("_address",)
+
+    def __init__(self, address: int) -> None:
+        self._address = address
+
+    def __del__(self, free: Any = _free) -> None:
+        free(self._address)
+
+
+class Allocations(dict[int, Allocation]):
+    """One for each owner, however many results point into it."""
+
+    def __missing__(self, owner: int) -> Allocation:
+        self[owner] = allocation = Allocation(owner)
+        return allocation
+
+
+class _Window:
+    __slots__ = ("__array_interface__", "allocation")
+
+    def __init__(self, interface: dict[str, object], allocation: Allocation | None) -> None:
+        self.__array_interface__, self.allocation = interface, allocation
+
+
+def adopt(
+    words: Sequence[int], typestr: str, allocations: Allocations, *, frozen: bool
+) -> NDArray[Any]:
+    """An array over a buffer that a kernel returned. A borrowed buffer is copied."""
+    data, owner, *shape = words
+    interface: dict[str, object] = {
+        "data": (data, frozen),
+        "shape": tuple(shape),
+        "typestr": typestr,
+        "version": 3,
+    }
+    array = np.asarray(_Window(interface, allocations[owner] if owner else None))
+    if not owner:
+        array = array.copy()
+        array.flags.writeable = not frozen
+    return array

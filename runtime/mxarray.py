@@ -1,0 +1,179 @@
+"""The block-scaled array that users hold."""
+
+from __future__ import annotations
+
+import operator
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..dialects.diagnostics import Fault
+from ..dialects.formats import BLOCK_FORMATS, BlockFormat
+from ..dialects.values import Stored
+from .arguments import as_held, as_numpy, as_scalar
+from .dtypes import stands_for
+from .engine import Engine, thread_count
+from .memory import FrozenParts
+from .programs import around_axis, load_program, mx_type, tensor_type
+from .signature import Parameter
+
+TENSOR_SCALE = Parameter("tensor_scale", "scalar", "f32")
+
+
+def block_format(name: str) -> BlockFormat:
+    if name not in BLOCK_FORMATS:
+        raise ValueError(f"expected a format among {', '.join(BLOCK_FORMATS)}, found {name!r}")
+    return BLOCK_FORMATS[name]
+
+
+def block_axis(axis: int, rank: int) -> int:
+    if not -rank <= operator.index(axis) < rank:
+        raise ValueError(f"expected an axis of an array with {rank} dimensions, found {axis}")
+    return operator.index(axis) % rank
+
+
+@cache
+def _from_codes(backend: str, format: str, rank: int) -> Engine:
+    arguments = dict.fromkeys(("codes", "scales"), dense := tensor_type(rank, "ui8"))
+    scaled, result = "", mx_type(rank, format)
+    if BLOCK_FORMATS[format].has_tensor_scale:
+        arguments["g"], scaled = "f32", "tensor_scale %g"
+    line = f"%q = mx.from_codes %codes, %scales {scaled} : {dense}, {dense} -> {result}"
+    return load_program(backend, arguments, [line], {"q": result})
+
+
+@cache
+def _to_codes(backend: str, format: str, rank: int) -> Engine:
+    source, dense = mx_type(rank, format), tensor_type(rank, "ui8")
+    line = f"%codes, %scales = mx.to_codes %q : {source} -> {dense}, {dense}"
+    return load_program(backend, {"q": source}, [line], {"codes": dense, "scales": dense})
+
+
+def _as_bytes(value: ArrayLike, name: str, narrow_type: str) -> NDArray[Any]:
+    array = as_numpy(value, name)
+    element = narrow_type if stands_for(array.dtype, narrow_type) else "ui8"
+    return as_held(array, Parameter(name, "tensor", element, array.shape))
+
+
+class MXArray:
+    """An immutable array in a block format. `quantize` and `from_codes` make one.
+
+    Codes are held packed. As the right side of a matmul it also keeps a copy in the order that
+    the kernel reads, so that later products do not pack it again.
+    """
+
+    __slots__ = ("_axis", "_format", "_stored")
+
+    def __init__(self, format: str, axis: int, stored: Stored) -> None:
+        """Takes over the buffers of `stored`, which nothing else may write."""
+        self._format, self._axis = format, axis
+        is_frozen = type(stored.parts) is FrozenParts
+        self._stored = stored if is_frozen else Stored(stored.shape, FrozenParts(stored.parts))
+
+    @classmethod
+    def from_codes(
+        cls,
+        codes: ArrayLike,
+        scales: ArrayLike,
+        format: str,
+        axis: int = -1,
+        *,
+        tensor_scale: float | None = None,
+        backend: str = "cpu",
+        threads: int | None = None,
+    ) -> MXArray:
+        """Packs one code per element and one scale byte per block along `axis`."""
+        block = block_format(format)
+        code_bytes = _as_bytes(codes, "codes", block.element.mlir_type)
+        scale_bytes = _as_bytes(scales, "scales", block.scale.mlir_type)
+        shape, axis = code_bytes.shape, block_axis(axis, code_bytes.ndim)
+        if scale_bytes.shape != (wanted := _scales_shape(block, shape, axis)):
+            message = f"expected scales of shape {list(wanted)}, found {list(scale_bytes.shape)}"
+            raise Fault("shape", message)
+        dense = [each.reshape(around_axis(each.shape, axis)) for each in (code_bytes, scale_bytes)]
+        values: list[Any] = [Stored(each.shape, (each,)) for each in dense]
+        if block.has_tensor_scale:
+            values.append(as_scalar(1.0 if tensor_scale is None else tensor_scale, TENSOR_SCALE))
+        elif tensor_scale is not None:
+            raise ValueError(f"expected no tensor scale for {format}, found {tensor_scale!r}")
+        (stored,) = _from_codes(backend, format, dense[0].ndim).run(values, thread_count(threads))
+        return cls(format, axis, Stored(shape, stored.parts))
+
+    def to_codes(
+        self, *, backend: str = "cpu", threads: int | None = None
+    ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+        """New arrays of the codes, one to a byte, and of the scale bytes."""
+        folded = Stored(around_axis(self.shape, self._axis), self._stored.parts)
+        engine = _to_codes(backend, self._format, len(folded.shape))
+        codes, scales = engine.run([folded], thread_count(threads))
+        scales_shape = _scales_shape(BLOCK_FORMATS[self._format], self.shape, self._axis)
+        return (
+            codes.parts[0].view(np.uint8).reshape(self.shape),
+            scales.parts[0].view(np.uint8).reshape(scales_shape),
+        )
+
+    @property
+    def codes(self) -> NDArray[np.uint8]:
+        return self.to_codes()[0]
+
+    @property
+    def scales(self) -> NDArray[np.uint8]:
+        return self.to_codes()[1]
+
+    @property
+    def tensor_scale(self) -> np.float32 | None:
+        """NVFP4's scale of the whole array."""
+        return self._stored.parts[2][()] if BLOCK_FORMATS[self._format].has_tensor_scale else None
+
+    @property
+    def format(self) -> str:
+        return self._format
+
+    @property
+    def axis(self) -> int:
+        return self._axis
+
+    @property
+    def stored(self) -> Stored:
+        return self._stored
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._stored.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._stored.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self._stored.parts)
+
+    @property
+    def T(self) -> MXArray:
+        """The last two axes swapped, without moving data. One of them must be the block axis."""
+        if self.ndim == 1:
+            return self
+        if self._axis < self.ndim - 2:
+            raise ValueError(f"expected blocks along one of the last two axes, found {self._axis}")
+        *batch, rows, columns = self.shape
+        swapped = Stored((*batch, columns, rows), self._stored.parts)
+        return MXArray(self._format, 2 * self.ndim - 3 - self._axis, swapped)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Addresses and kept buffers mean nothing to a copy.
+        return MXArray, (self._format, self._axis, Stored(self.shape, tuple(self._stored.parts)))
+
+    def __repr__(self) -> str:
+        return f"MXArray({self._format}, shape={self.shape}, axis={self._axis})"
+
+
+def _scales_shape(block: BlockFormat, shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    return (*shape[:axis], block.block_count(shape[axis]), *shape[axis + 1 :])
+
+
+def expect_mxarray(value: object, name: str) -> None:
+    if not isinstance(value, MXArray):
+        raise Fault("value", f"expected an MXArray for '{name}', found {type(value).__name__}")
