@@ -21,10 +21,12 @@ def run_command(body: Callable[[], None]) -> int:
         report = str(error)
     except MemoryError:
         report = "error: out of memory"
+    except OSError as error:
+        report = f"error: {error}"
     except Exception as error:
         if sys.flags.dev_mode:
             raise
-        report = f"error: internal: {error!r}; set PYTHONDEVMODE=1 for the traceback"
+        report = f"error: internal: {error!r:.200}; set PYTHONDEVMODE=1 for the traceback"
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

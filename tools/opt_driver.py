@@ -81,7 +81,7 @@ class OptDriver(xDSLOptMain):
         outputs = [self._process(chunk) for chunk in self._chunks()]
         if None not in outputs:
             data = f"{_SEPARATOR}\n".join(filter(None, outputs)).encode()
-            write_output(self.args.output_file, lambda stream: stream.write(data))
+            write_output(self.args.output_file, data)
 
     def get_input_name(self) -> str:
         return "<stdin>" if self.args.input_file in (None, "-") else self.args.input_file

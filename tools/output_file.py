@@ -1,22 +1,19 @@
 """Output files, which appear whole or not at all."""
 
 import os
-import secrets
 import shutil
-from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO
 
 from ..dialects.diagnostics import Diagnostic
 
 
-def write_output(path: str, write: Callable[[BinaryIO], object]) -> None:
+def write_output(path: str, data: bytes | memoryview) -> None:
     try:
         if _is_stream(path):
             with open(path, "ab") as stream:
-                write(stream)
+                stream.write(data)
         else:
-            _replace(Path(os.path.realpath(path)), write)
+            _replace(Path(os.path.realpath(path)), data)
     except OSError as error:
         raise Diagnostic(f"cannot write {path}: {error.strerror}") from None
 
@@ -27,12 +24,11 @@ def _is_stream(path: str) -> bool:
     return is_descriptor or (os.path.exists(path) and not os.path.isfile(path))
 
 
-def _replace(target: Path, write: Callable[[BinaryIO], object]) -> None:
+def _replace(target: Path, data: bytes | memoryview) -> None:
     # Not `tempfile`, whose files are private to the user whatever the umask says.
-    draft = target.with_name(f".t81-{secrets.token_hex(8)}")
+    draft = target.with_name(f".t81-{os.urandom(8).hex()}")
     try:
-        with draft.open("xb") as stream:
-            write(stream)
+        draft.write_bytes(data)
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)

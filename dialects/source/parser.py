@@ -85,9 +85,9 @@ class _SourceParser(ExactFloatParser):
         return (self._bracket_starts or self._op_starts)[-1]
 
     def parse_source(self, implicit_module: bool) -> ModuleOp:
-        self._resume_from(ParserState(SourceLexer(self._input)))
-        start = self.pos
         try:
+            self._resume_from(ParserState(SourceLexer(self._input)))
+            start = self.pos
             module = self.parse_module(implicit_module)
         except ParseError as error:
             raise self._reworded(error) from None
@@ -113,6 +113,9 @@ class _SourceParser(ExactFloatParser):
         if error.msg.startswith("Could not parse entire input"):
             found = self._current_token.text or "the end of the file"
             return ParseError(error.span, f"expected an op, found {found}")
+        if error.msg.startswith("Unexpected character"):
+            # It may be invisible, as a no-break space is.
+            return ParseError(error.span, f"unexpected character {error.span.text!r}")
         return error
 
     def _location(self, offset: int) -> FileLineColLoc:

@@ -59,6 +59,11 @@ def test_unreadable_files(tmp_path, data, message):
         read_source(path)
 
 
+def test_an_invisible_character_is_spelt_out():
+    with pytest.raises(ProgramError, match=r"f:1:7: error: unexpected character '\\xa0'"):
+        parse_module("module\N{NO-BREAK SPACE}{}", "f")
+
+
 def test_reading_does_not_import_xdsl():
     script = "import sys, t81.dialects.source.text; sys.exit('xdsl' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
