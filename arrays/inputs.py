@@ -23,10 +23,13 @@ def check_choice(what: str, choices: Collection[str], found: str) -> None:
         raise ValueError(f"expected {what} among {', '.join(choices)}, found {found!r}")
 
 
-@cache
 def wide_float(dtype: DTypeLike) -> str:
     """The MLIR type. float64 is refused, since going through f32 would round twice."""
-    name = "bfloat16" if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype).name
+    name = (
+        "bfloat16"
+        if isinstance(dtype, str) and dtype == "bfloat16"
+        else np.dtype(dtype).type.__name__
+    )
     if name not in _WIDE_FLOATS:
         raise Fault("value", f"expected {', '.join(_WIDE_FLOATS)}, found {name}")
     return _WIDE_FLOATS[name]

@@ -13,6 +13,15 @@ from .host import Target
 from .llvm.library import binding
 from .llvm.module import ModuleEmitter
 
+_CLEAN_UP = (
+    "sroa",
+    "simplify_cfg",
+    "loop_unroll",
+    "new_gvn",
+    "instruction_combine",
+    "simplify_cfg",
+)
+
 
 def _emit(module: ModuleOp, target: Target, entry: str | None) -> ModuleEmitter:
     module = module.clone()
@@ -32,6 +41,7 @@ def _optimize(emitter: ModuleEmitter) -> tuple[Any, Any]:
     """
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    binding.initialize_native_asmparser()
     target = emitter.target
     machine = binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu,
@@ -43,20 +53,12 @@ def _optimize(emitter: ModuleEmitter) -> tuple[Any, Any]:
     parsed = binding.parse_assembly(str(emitter.module), binding.create_context())
     parsed.data_layout = str(machine.target_data)
     parsed.verify()
-    builder = binding.create_pass_builder(
-        machine, binding.create_pipeline_tuning_options(speed_level=2)
-    )
-    import os
-
-    if os.environ.get("O2"):
-        builder.getModulePassManager().run(parsed, builder)
-        return machine, parsed
     passes = binding.create_new_module_pass_manager()
-    for name in os.environ.get(
-        "PP", "sroa,simplify_cfg,loop_unroll,new_gvn,instruction_combine,simplify_cfg"
-    ).split(","):
+    for name in _CLEAN_UP:
         getattr(passes, f"add_{name}_pass")()
-    passes.run(parsed, builder)
+    passes.run(
+        parsed, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options())
+    )
     return machine, parsed
 
 

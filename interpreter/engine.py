@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
+from threading import Event
 from typing import Any, NamedTuple
 
 from xdsl.dialects import func, scf
@@ -51,11 +52,13 @@ class Engine(Interpreter):
         module: ModuleOp,
         binders: Mapping[str, Binder],
         functions: Iterable[InterpreterFunctions],
+        cancelled: Event,
     ) -> None:
         super().__init__(module, index_bitwidth=64)
         for implementations in functions:
             self.register_implementations(implementations)
         self._binders = binders
+        self._is_cancelled = cancelled.is_set
         self._plans: dict[Region, _Plan] = {}
         self._slots: dict[SSAValue, int] = {}
         self._values: list[Any] = []
@@ -72,6 +75,8 @@ class Engine(Interpreter):
         self, region: Region, args: PythonValues, name: str = "unknown"
     ) -> PythonValues:
         """Returns the operands of the region's terminator."""
+        if self._is_cancelled():
+            raise Fault("cancelled", "the run was cancelled", position_of(region.parent))
         arguments, steps, yielded = self._plans[region]
         values = self._values
         values[arguments] = args

@@ -1,6 +1,7 @@
 """Runs a function: puts the dialects' meanings together, and passes values in and out."""
 
 from collections.abc import Sequence
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,21 @@ from .mx import MXFunctions
 from .races import RaceDetector
 
 
-def run(module: ModuleOp, entry: str, arguments: Sequence[Any]) -> list[Any]:
+def run(
+    module: ModuleOp, entry: str, arguments: Sequence[Any], cancelled: Event | None = None
+) -> list[Any]:
     """Calls a function of a verified module, on arguments that fit its signature.
 
     A scalar is a NumPy scalar, a vector a 1-D array, a memref a C-contiguous array that is
     written in place, and a tensor a `Stored`. An op that cannot run raises `ProgramError` before
-    any op has run; a run that ends without a result raises `Fault`.
+    any op has run; a run that ends without a result raises `Fault`, as it does once `cancelled`
+    is set.
     """
     races = RaceDetector()
     memory = MemoryFunctions(races)
     binders = arith.BINDERS | constants.BINDERS | lanewise.BINDERS | vectors.BINDERS
     functions = (memory, ControlFunctions(races), MXFunctions())
-    engine = Engine(module, binders | memory.binders(), functions)
+    engine = Engine(module, binders | memory.binders(), functions, cancelled or Event())
     function = engine.prepare(entry)
     inputs = memory.adopt_arguments(function.body.block.arg_types, arguments)
     # Overflow, Inf and NaN all have a stated meaning here, so NumPy has nothing to warn of.

@@ -177,11 +177,11 @@ class Builder:
         return self.emit(det.SealOp, [*parts, *self._dynamic_sizes(target, shape)], [target])[0]
 
     def load(
-        self, buffer: Value, *indices: Index, lanes: int | None = None, clip: bool = False
+        self, buffer: Value, *indices: Index, lanes: int | None = None, **flags: bool
     ) -> Value:
         operands = [buffer, *map(self.index, indices)]
         result_type = det.with_lanes(buffer.element, lanes)
-        return self.emit(det.LoadOp, operands, [result_type], (), **_flags(clip=clip))[0]
+        return self.emit(det.LoadOp, operands, [result_type], (), **_flags(**flags))[0]
 
     def store(self, value: Value, buffer: Value, *indices: Index, clip: bool = False) -> None:
         operands = [buffer, *map(self.index, indices), value]

@@ -1,8 +1,8 @@
 """From narrow codes to numbers, and between packed and unpacked codes, as `det` ops."""
 
-from xdsl.dialects.builtin import f32, i8, i16, i32
+from xdsl.dialects.builtin import f16, f32, i8, i16, i32
 
-from ..dialects.formats import F32, ExponentFormat, IntegerFormat, NumberFormat
+from ..dialects.formats import F16, F32, ExponentFormat, IntegerFormat, NumberFormat
 from .value import Value
 
 F32_SIGN = 1 << 31
@@ -42,22 +42,21 @@ def unpack_codes(packed: Value, bits: int) -> Value:
 
 
 def decode(codes: Value, number: NumberFormat) -> Value:
-    """The f32 value of each byte. No step has a subnormal input, which some processors trap on."""
+    """The f32 value of each byte."""
     if isinstance(number, IntegerFormat):
         return codes.cast("extsi", i32).cast("sitofp", f32) * 2.0**number.unit_exponent
-    wide = codes.resize(i32)
     if isinstance(number, ExponentFormat):
+        wide = codes.resize(i32)
         # One fraction bit turns the least code into 2^-127 and the greatest into NaN.
         at_either_end = ((wide + 1) & 0xFE).eq(0)
         bits = wide << F32.fraction_bits
         return at_either_end.select(bits | F32_QUIET, bits).bits_as(f32)
-    magnitude = wide & number.magnitude_mask
-    shift = F32.fraction_bits - number.fraction_bits
-    as_normal = (magnitude << shift) + exponent_bits(-number.bias)
-    # Doubling a subnormal code's reading and dropping the hidden bit makes it smaller.
-    doubled = (as_normal + (1 << F32.fraction_bits)).bits_as(f32)
-    bits = as_normal.min((doubled - 2.0**number.emin).bits_as(i32))
-    if number.specials != "none":
-        special = (magnitude << shift) | F32_INF
-        bits = (magnitude > number.max_code).select(special, bits)
-    return (bits | ((wide << (32 - number.bits)) & F32_SIGN)).bits_as(f32)
+    # Every narrow float fits in an f16's fields, where only its exponent's bias differs.
+    on_top = codes.resize(i16) << (F16.bits - number.bits)
+    shift = F16.fraction_bits - number.fraction_bits
+    bits = on_top.apply("shrsi", F16.exponent_bits - number.exponent_bits)
+    magnitude = bits & (number.magnitude_mask << shift)
+    bits = magnitude | (on_top & 0x8000)
+    if number.specials == "nan":
+        bits = (magnitude > number.max_code << shift).select(F16.magnitude_mask, bits)
+    return bits.bits_as(f16).cast("extf", f32) * 2.0 ** (F16.bias - number.bias)

@@ -81,6 +81,12 @@ class Polynomial:
     def number(self) -> int | None:
         return self.terms.get((), 0) if self.terms.keys() <= {()} else None
 
+    @property
+    def atom(self) -> Atom | None:
+        """The atom that this is, if it is nothing more."""
+        monomial = next(iter(self.terms), ())
+        return monomial[0] if len(monomial) == 1 and self.terms == {monomial: 1} else None
+
     def values(self) -> Iterator[SSAValue]:
         """The SSA values that it depends on."""
         for atom in {atom for monomial in self.terms for atom in monomial}:
@@ -156,6 +162,8 @@ class Indexing:
         if isinstance(maker, det.OpenOp):
             shapes = part_shapes(maker.value.type, self.shape(maker.value, depth + 1))
             return Polynomial.of(shapes[maker.parts.index(source)][dim])
+        if isinstance(maker, det.KeepOp):
+            return self.size(maker.yielded[maker.kept.index(source)], dim, depth + 1)
         if isinstance(maker, det.ContractOp):
             side = maker.rhs if dim == 2 else maker.lhs
             return self.size(side.codes, min(dim, 1), depth + 1)
@@ -164,12 +172,17 @@ class Indexing:
     def shape(self, source: SSAValue, depth: int = 0) -> list[Polynomial]:
         return [self.size(source, dim, depth) for dim in range(len(shape_of(source)))]
 
+    def _limits(self, count: Atom) -> list[Polynomial]:
+        """What a value is the least of."""
+        op = count.owner if isinstance(count, SSAValue) else None
+        if isinstance(op, det.ArithmeticOp) and op.mnemonic == "minsi":
+            return [self.polynomial(operand) for operand in op.inputs]
+        return []
+
     def most(self, count: SSAValue) -> int | None:
         """A number that the count does not exceed."""
-        op = count.owner
-        is_minimum = isinstance(op, det.ArithmeticOp) and op.mnemonic == "minsi"
-        limits = [self.polynomial(each).number for each in (op.operands if is_minimum else [count])]
-        return min((limit for limit in limits if limit is not None), default=None)
+        numbers = (limit.number for limit in (self.polynomial(count), *self._limits(count)))
+        return min((number for number in numbers if number is not None), default=None)
 
     def extent(self, index: Polynomial) -> tuple[int, int] | None:
         """The least and greatest value of a sum over loop variables whose counts are limited."""
@@ -188,8 +201,35 @@ class Indexing:
         lanes = lanes_along(access, dim)
         if (extent := self.extent(index)) and size.number is not None:
             return extent[0] >= 0 and extent[1] + lanes <= size.number
-        count = count_of(access.indices[dim])
-        return lanes == 1 and count is not None and self.polynomial(count) == size
+        return lanes == 1 and self._tiles(index, size, is_positive=False)
+
+    def _tiles(self, index: Polynomial, room: Polynomial, *, is_positive: bool) -> bool:
+        """Whether the index sums loop variables that cut `room` into ever smaller tiles.
+
+        Each step leaves a room that is positive and no larger, so nothing can wrap.
+        """
+        if not index.terms:
+            return is_positive
+        for monomial, stride in index.terms.items():
+            count = count_of(monomial[0]) if len(monomial) == 1 and stride > 0 else None
+            for tiles in [self.polynomial(count), *self._limits(count)] if count else ():
+                if (covered := self._covered(tiles, stride, room)) is not None:
+                    step = Polynomial({monomial: stride})
+                    return self._tiles(index - step, covered - step, is_positive=True)
+        return False
+
+    def _covered(self, tiles: Polynomial, stride: int, room: Polynomial) -> Polynomial | None:
+        """The room, or a part of it that a constant caps, that takes just so many tiles."""
+        if tiles == (room if stride == 1 else (room + (stride - 1)) // stride):
+            return room
+        part = tiles
+        if stride > 1:
+            if not isinstance(quotient := tiles.atom, Quotient) or quotient.divisor != stride:
+                return None
+            part = quotient.dividend - (stride - 1)
+        limits = self._limits(part.atom) if part.atom else []
+        is_capped = any((limit.number or 0) > 0 for limit in limits)
+        return part if is_capped and room in limits else None
 
     def may_fault(self, op: Operation) -> bool:
         """Whether the op itself can fault, other than for want of memory."""

@@ -3,6 +3,7 @@
 from collections.abc import Set
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,8 @@ class Machine:
 @cache
 def host_features() -> frozenset[str]:
     """LLVM's names for the features that this processor has."""
-    from llvmlite import binding  # pyright: ignore[reportMissingTypeStubs]
-
-    return frozenset(name for name, on in binding.get_host_cpu_features().items() if on)
+    features: dict[str, bool] = import_module("llvmlite.binding").get_host_cpu_features()
+    return frozenset(name for name, is_present in features.items() if is_present)
 
 
 def machine_with(features: Set[str]) -> Machine:

@@ -12,6 +12,7 @@ from .convert_scf_to_det import ConvertScfToDet
 from .det_expand_ops import DetExpandOps
 from .det_fuse_loops import DetFuseLoops
 from .det_simplify import DetSimplify
+from .det_split_loops import DetSplitLoops
 from .det_thread_loops import DetThreadLoops
 from .det_vectorize_loops import DetVectorizeLoops
 from .machine import Machine
@@ -29,6 +30,7 @@ def cpu_passes(machine: Machine) -> tuple[ModulePass, ...]:
         *det_passes(),
         DetChooseArithmetic(**options),
         DetTileAndPack(**options),
+        DetSplitLoops(),
         DetVectorizeLoops(**options),
         DetExpandOps(**options),
         DetSimplify(),
@@ -48,8 +50,8 @@ class LowerToDet(ModulePass):
 class LowerToCPU(MachinePass):
     """All that the `cpu` back end runs before it emits LLVM IR.
 
-    After `lower-to-det`: `det-choose-arithmetic`, `det-tile-and-pack`, `det-vectorize-loops`,
-    `det-expand-ops`, `det-simplify` and `det-thread-loops`.
+    After `lower-to-det`: `det-choose-arithmetic`, `det-tile-and-pack`, `det-split-loops`,
+    `det-vectorize-loops`, `det-expand-ops`, `det-simplify` and `det-thread-loops`.
     """
 
     name = "lower-to-cpu"

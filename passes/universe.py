@@ -16,6 +16,7 @@ _PASSES = {
     "det-fuse-loops": ".det_fuse_loops:DetFuseLoops",
     "det-choose-arithmetic": ".contraction:DetChooseArithmetic",
     "det-tile-and-pack": ".contraction:DetTileAndPack",
+    "det-split-loops": ".det_split_loops:DetSplitLoops",
     "det-vectorize-loops": ".det_vectorize_loops:DetVectorizeLoops",
     "det-expand-ops": ".det_expand_ops:DetExpandOps",
     "det-thread-loops": ".det_thread_loops:DetThreadLoops",

@@ -29,8 +29,8 @@ def as_numpy(value: Any, name: str) -> NDArray[Any]:
     """Without a copy, for NumPy arrays and DLPack."""
     if type(value) is np.ndarray:
         return value
+    is_foreign = hasattr(value, "__dlpack__") and np.ndarray not in value.__class__.__mro__
     try:
-        is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
         return np.from_dlpack(value) if is_foreign else np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Fault("value", f"expected an array for '{name}', found that {error}") from None
@@ -59,7 +59,7 @@ def as_scalar(value: Any, parameter: Parameter) -> np.generic:
         array = as_numpy(value, parameter.name)
         check_shape(parameter, array.shape)
         if stands_for(array.dtype, parameter.element):
-            return as_held(array, parameter)[()]
+            return as_held(array, parameter).flat[0]
         with default_float_mode():
             value = array.item()
     if parameter.element[0] in "fb" and isinstance(value, numbers.Real):

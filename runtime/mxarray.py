@@ -36,7 +36,8 @@ def block_axis(axis: int, rank: int) -> int:
 
 @cache
 def _from_codes(backend: str, format: str, rank: int) -> Engine:
-    arguments = dict.fromkeys(("codes", "scales"), dense := tensor_type(rank, "ui8"))
+    dense = tensor_type(rank, "ui8")
+    arguments = {"codes": dense, "scales": dense}
     scaled, result = "", mx_type(rank, format)
     if BLOCK_FORMATS[format].has_tensor_scale:
         arguments["g"], scaled = "f32", "tensor_scale %g"
@@ -125,7 +126,8 @@ class MXArray:
     @property
     def tensor_scale(self) -> np.float32 | None:
         """NVFP4's scale of the whole array."""
-        return self._stored.parts[2][()] if BLOCK_FORMATS[self._format].has_tensor_scale else None
+        has_one = BLOCK_FORMATS[self._format].has_tensor_scale
+        return self._stored.parts[2].flat[0] if has_one else None
 
     @property
     def format(self) -> str:

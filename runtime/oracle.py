@@ -1,6 +1,7 @@
 """The engine of the `oracle` back end."""
 
 from collections.abc import Sequence
+from threading import Event
 from typing import Any
 
 from ..dialects.values import Stored
@@ -14,10 +15,19 @@ class OracleEngine:
     def __init__(self, source: Source) -> None:
         self._module, function = load(source)
         self.signature = signature_of(function)
+        self._running: set[Event] = set()
+
+    def cancel(self) -> None:
+        for cancelled in list(self._running):
+            cancelled.set()
 
     def run(self, values: Sequence[Any], threads: int, *, overlapping: bool = False) -> list[Any]:
-        with default_float_mode():
-            results = run(self._module, self.signature.name, values)
+        self._running.add(cancelled := Event())
+        try:
+            with default_float_mode():
+                results = run(self._module, self.signature.name, values, cancelled)
+        finally:
+            self._running.remove(cancelled)
         # As on other back ends, a result never shares memory with an argument or a constant.
         return [
             Stored(each.shape, tuple(part.copy() for part in each.parts))

@@ -29,12 +29,13 @@ def _arrive(phis: Flat, values: Flat, block: IRValue) -> None:
 
 
 def _either(
-    b: IRBuilder, condition: IRValue, types: Sequence[IRType], *arms: Callable[[], Flat]
+    f: FunctionEmitter, condition: IRValue, types: Sequence[IRType], *arms: Callable[[], Flat]
 ) -> Flat:
     arrivals: list[tuple[Flat, IRValue]] = []
+    b, before = f.b, f.b.block
     with b.if_else(condition) as branches:
         for branch, arm in zip(branches, arms, strict=True):
-            with branch:
+            with branch, f.nested(before):
                 arrivals.append((arm(), b.block))
     return _merge(b, types, arrivals)
 
@@ -53,7 +54,8 @@ def _count(
     b.cbranch(b.icmp_signed("<", start, stop), top, done)
     b.position_at_end(top)
     counter, *carried = phis = _merge(b, [I64, *types], [([start, *initial], before)])
-    yielded = body(counter, carried)
+    with f.nested(before):
+        yielded = body(counter, carried)
     following, bottom = b.add(counter, I64(1), flags=["nsw"]), b.block
     _arrive(phis, [following, *yielded], bottom)
     latch = b.cbranch(b.icmp_signed("<", following, stop), top, done)
@@ -182,7 +184,7 @@ def _emit_if(f: FunctionEmitter, op: scf.IfOp) -> None:
         return lambda: [] if block is None else f.emit_block(block)
 
     arms = (arm(region.blocks.first) for region in op.regions)
-    f.own(op.results, _either(f.b, f[op.cond], flat_types(*op.result_types), *arms))
+    f.own(op.results, _either(f, f[op.cond], flat_types(*op.result_types), *arms))
 
 
 def _emit_while(f: FunctionEmitter, op: scf.WhileOp) -> None:
@@ -192,13 +194,14 @@ def _emit_while(f: FunctionEmitter, op: scf.WhileOp) -> None:
     b.branch(top)
     b.position_at_end(top)
     phis = _merge(b, [value.type for value in initial], [(initial, entry)])
-    f.own(before.args, phis)
-    f.poll(op)
-    condition, *forwarded = f.emit_block(before)
-    b.cbranch(condition, onward, done)
-    b.position_at_end(onward)
-    f.own(after.args, forwarded)
-    yielded = f.emit_block(after)
+    with f.nested(entry):
+        f.own(before.args, phis)
+        f.poll(op)
+        condition, *forwarded = f.emit_block(before)
+        b.cbranch(condition, onward, done)
+        b.position_at_end(onward)
+        f.own(after.args, forwarded)
+        yielded = f.emit_block(after)
     _arrive(phis, yielded, b.block)
     b.branch(top)
     b.position_at_end(done)
@@ -222,7 +225,7 @@ def _emit_keep(f: FunctionEmitter, op: det.KeepOp) -> None:
 
     is_filled = b.icmp_unsigned("!=", load_word(b, f.context, slot), I64(0))
     # The slot holds the reference, and the launcher takes it over.
-    f.bind(op.results, _either(b, is_filled, types, read, fill))
+    f.bind(op.results, _either(f, is_filled, types, read, fill))
 
 
 def _emit_assert(f: FunctionEmitter, op: det.AssertOp) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -35,7 +35,9 @@ class FunctionEmitter:
         self._start = function.append_basic_block()
         self.b = ir.IRBuilder(self._start)
         self._values: dict[SSAValue, Flat] = {}
-        self._checked: ChainMap[Hashable, None] = ChainMap()
+        self._depths: dict[SSAValue, int] = {}
+        self._outer_blocks: list[IRValue] = []
+        self._known: list[dict[Hashable, IRValue]] = [{}]
         self._owner_slots: dict[SSAValue, list[IRValue]] = {}
         self._unwind = function.append_basic_block()
         self._report = ir.IRBuilder(function.append_basic_block())
@@ -44,8 +46,11 @@ class FunctionEmitter:
     def __getitem__(self, value: SSAValue) -> IRValue:
         return self._values[value][0]
 
+    def __contains__(self, value: SSAValue) -> bool:
+        return value in self._values
+
     def __setitem__(self, value: SSAValue, emitted: IRValue) -> None:
-        self._values[value] = [emitted]
+        self._values[value], self._depths[value] = [emitted], len(self._outer_blocks)
 
     def flat(self, *values: SSAValue) -> Flat:
         return [each for value in values for each in self._values[value]]
@@ -53,6 +58,7 @@ class FunctionEmitter:
     def bind(self, values: Sequence[SSAValue], flat: Sequence[IRValue]) -> None:
         types = [value.type for value in values]
         self._values.update(zip(values, split(types, flat), strict=True))
+        self._depths.update(dict.fromkeys(values, len(self._outer_blocks)))
 
     def own(self, values: Sequence[SSAValue], flat: Sequence[IRValue]) -> None:
         """Binds values that come with a reference, to be given up after their last use."""
@@ -99,10 +105,29 @@ class FunctionEmitter:
         self.b.cbranch(holds, onward, otherwise).set_weights([1 << 20, 1])
         self.b.position_at_end(onward)
 
+    @contextmanager
+    def nested(self, outer_block: IRValue) -> Generator[None]:
+        """A loop body or an arm of a branch, which is entered from `outer_block`."""
+        self._outer_blocks.append(outer_block)
+        self._known.append({})
+        yield
+        self._known.pop()
+        self._outer_blocks.pop()
+
+    def depth(self, value: SSAValue) -> int:
+        return self._depths[value]
+
+    def hoisted(self, depth: int, key: Hashable, build: Callable[[], IRValue]) -> IRValue:
+        """Builds a pure value once, outside all but `depth` levels of nesting."""
+        if key not in (known := self._known[depth]):
+            with self.b.goto_block([*self._outer_blocks, self.b.block][depth]):
+                known[key] = build()
+        return known[key]
+
     def is_new_check(self, key: Hashable) -> bool:
         """Whether no check with this key lies on every path to here. From now on, one does."""
-        is_new = key not in self._checked
-        self._checked[key] = None
+        is_new = not any(key in known for known in self._known)
+        self._known[-1][key] = None
         return is_new
 
     def poll(self, op: Operation) -> None:
@@ -111,12 +136,6 @@ class FunctionEmitter:
         self.require(
             self.b.icmp_unsigned("==", flag, I64(0)), op, "cancelled", "the run was cancelled"
         )
-
-    @contextmanager
-    def _scope(self) -> Generator[None]:
-        self._checked = self._checked.new_child()
-        yield
-        self._checked = self._checked.parents
 
     def emit_block(self, block: Block) -> Flat:
         """Gives the terminator's operands, each with a reference."""
@@ -132,15 +151,14 @@ class FunctionEmitter:
 
         schedule(block.args, 0)
         yielded: Flat = []
-        with self._scope():
-            for position, op in enumerate(ops):
-                if op is ops[-1]:
-                    yielded = self.share(op.operands)
-                else:
-                    self.module.rule_for(op)(self, op)
-                    schedule(op.results, position)
-                for value in dying.pop(position, ()):
-                    self._release(value)
+        for position, op in enumerate(ops):
+            if op is ops[-1]:
+                yielded = self.share(op.operands)
+            else:
+                self.module.rule_for(op)(self, op)
+                schedule(op.results, position)
+            for value in dying.pop(position, ()):
+                self._release(value)
         return yielded
 
     def finish(self) -> None:

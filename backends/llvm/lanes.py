@@ -1,7 +1,7 @@
 """Constants, lane-wise ops and the ops across lanes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import f16, f32, f64
 
@@ -9,8 +9,9 @@ from ...dialects import det
 from .function import FunctionEmitter, Rule
 from .library import IRBuilder, IRType, IRValue, ir
 from .memory import emit_tensor_constant
+from .nans import cannot_be_nan
 from .support import call, overloaded
-from .values import I1, I8, I32, lane_type, lanes_in, literal, shaped, splat, suffix
+from .values import I1, I8, I32, Flat, lane_type, lanes_in, literal, shaped, splat, suffix
 
 _INSTRUCTIONS = {
     **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and_", "ori": "or_", "xori": "xor"},
@@ -51,7 +52,7 @@ def emit_constant(f: FunctionEmitter, op: det.ConstantOp) -> None:
 def _define(f: FunctionEmitter, op: det.LanewiseOp, value: IRValue) -> None:
     """Binds the result of arithmetic, with the one NaN wherever its bits can show."""
     is_float = det.element_of(op.result.type) in det.FLOAT_BITS
-    if is_float and op.result in f.module.exposed:
+    if is_float and op.result in f.module.exposed and not cannot_be_nan(op):
         value = f.b.select(
             f.b.fcmp_unordered("uno", value, value), splat(value.type, math.nan), value
         )
@@ -92,6 +93,8 @@ def _emit_arithmetic(f: FunctionEmitter, op: det.ArithmeticOp) -> None:
         _define(f, op, overloaded(f.b, _INTRINSICS[op.mnemonic], *operands))
     else:
         _define(f, op, getattr(f.b, _INSTRUCTIONS[op.mnemonic])(*operands))
+    if op.mnemonic == "addi" and any(isinstance(each.owner, det.PairDotOp) for each in op.inputs):
+        f[op.result] = _pinned(f, f[op.result])
 
 
 def _emit_cast(f: FunctionEmitter, op: det.CastOp) -> None:
@@ -133,6 +136,8 @@ def _emit_select(f: FunctionEmitter, op: det.SelectOp) -> None:
 
 
 def _shuffle(b: IRBuilder, first: IRValue, second: IRValue, picks: Sequence[int]) -> IRValue:
+    if list(picks) == list(range(first.type.count)):
+        return first
     return b.shuffle_vector(first, second, ir.VectorType(I32, len(picks))(list(picks)))
 
 
@@ -161,11 +166,14 @@ def _emit_reduce(f: FunctionEmitter, op: det.ReduceOp) -> None:
 
 
 def _in_registers(
-    f: FunctionEmitter, family: str, operands: Sequence[IRValue], result_type: IRType
+    f: FunctionEmitter,
+    operands: Sequence[IRValue],
+    result_type: IRType,
+    instruction: Callable[[IRType, Flat], IRValue],
 ) -> IRValue:
     """Applies an instruction to operands of any length, one register's worth at a time."""
     b, lanes, width = f.b, operands[0].type.count, operands[0].type.element.width
-    bits = max(128, min(f.module.target.machine.vector_bits, 1 << (lanes * width - 1).bit_length()))
+    bits = max(128, min(f.module.machine.vector_bits, 1 << (lanes * width - 1).bit_length()))
     piece_type = ir.VectorType(result_type.element, bits // result_type.element.width)
     pieces: list[IRValue] = []
     for start in range(0, lanes, bits // width):
@@ -174,17 +182,38 @@ def _in_registers(
             _shuffle(b, each, each.type(None), [min(lane, each.type.count) for lane in wanted])
             for each in operands
         ]
-        pieces.append(call(b, f"llvm.x86.{_X86_BYTE_OPS[family][bits]}", piece_type, *arguments))
+        pieces.append(instruction(piece_type, arguments))
     while len(pieces) > 1:
         pairs = zip(pieces[::2], [*pieces[1::2], pieces[-1]], strict=False)
         pieces = [_shuffle(b, low, high, range(2 * low.type.count)) for low, high in pairs]
-    is_whole = pieces[0].type == result_type
-    return pieces[0] if is_whole else _shuffle(b, pieces[0], pieces[0], range(result_type.count))
+    return _shuffle(b, pieces[0], pieces[0], range(result_type.count))
+
+
+def _x86(f: FunctionEmitter, family: str, operands: Flat, result_type: IRType) -> IRValue:
+    def instruction(piece_type: IRType, arguments: Flat) -> IRValue:
+        name = _X86_BYTE_OPS[family][piece_type.count * piece_type.element.width]
+        return call(f.b, f"llvm.x86.{name}", piece_type, *arguments)
+
+    return _in_registers(f, operands, result_type, instruction)
+
+
+def _pinned(f: FunctionEmitter, vector: IRValue) -> IRValue:
+    """The same vector, behind an empty assembly statement that LLVM cannot see through.
+
+    It would otherwise regroup an unrolled chain of sums into a tree, and spill a register tile.
+    """
+    constraints = "=v,0" if f.module.target.is_x86 else "=w,0"
+
+    def instruction(piece_type: IRType, arguments: Flat) -> IRValue:
+        signature = ir.FunctionType(piece_type, [piece_type])
+        return f.b.asm(signature, "", constraints, arguments, side_effect=True)
+
+    return _in_registers(f, [vector], vector.type, instruction)
 
 
 def _emit_pair_dot(f: FunctionEmitter, op: det.PairDotOp) -> None:
     family = f"pair_dot.{det.element_of(op.lhs.type)}"
-    f[op.result] = _in_registers(f, family, f.flat(*op.operands), lane_type(op.result.type))
+    f[op.result] = _x86(f, family, f.flat(*op.operands), lane_type(op.result.type))
 
 
 def _emit_lookup(f: FunctionEmitter, op: det.LookupOp) -> None:
@@ -192,7 +221,7 @@ def _emit_lookup(f: FunctionEmitter, op: det.LookupOp) -> None:
     lanes = -(-keys.type.count // 16) * 16
     table = ir.VectorType(I8, lanes)([entries[lane % 16] for lane in range(lanes)])
     keys = f.b.and_(keys, splat(keys.type, 15))
-    f[op.result] = _in_registers(f, "lookup", [table, keys], keys.type)
+    f[op.result] = _x86(f, "lookup", [table, keys], keys.type)
 
 
 RULES: dict[type, Rule] = {

@@ -1,17 +1,15 @@
-"""Buffers: allocation, views and checked access."""
+"""Buffers: allocation, views, and the way to and from tensors."""
 
 import math
-from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, i1
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 
 from ...dialects import det
 from ...dialects.storage import shape_of
-from ...passes.indexing import lanes_along
 from .function import BORROWERS, FunctionEmitter, Rule, users_of
-from .library import IRBuilder, IRType, IRValue, ir
-from .support import ALIGNMENT, call, overloaded, saturated_product
-from .values import I1, I8, I64, NULL, POINTER, VOID, Buffer, lane_type, shaped
+from .library import IRBuilder, IRValue, ir
+from .support import ALIGNMENT, call, saturated_product
+from .values import I1, I8, I64, NULL, POINTER, VOID, Buffer
 
 _MAX_STACK_BUFFER = 32 << 10
 
@@ -88,114 +86,10 @@ def _emit_seal(f: FunctionEmitter, op: det.SealOp) -> None:
     f.bind([op.result], [*_sizes(f, op), *f.flat(*op.parts)])
 
 
-class _Access:
-    def __init__(self, f: FunctionEmitter, op: det.AccessOp) -> None:
-        self.f, self.b, self.op = f, f.b, op
-        self.buffer, self.indices = Buffer.of(f.flat(op.buffer)), f.flat(*op.indices)
-        self.is_bool = det.element_of(op.value_type) == i1
-        self.element = I8 if self.is_bool else lane_type(det.element_of(op.value_type))
-        self.type: IRType = shaped(self.element, det.lanes_of(op.value_type))
-        dims = range(len(self.indices))
-        self.doubtful = [dim for dim in dims if not f.module.indexing.in_bounds(op, dim)]
-
-    def _fits(self, dim: int) -> IRValue:
-        b, index, size = self.b, self.indices[dim], self.buffer.sizes[dim]
-        if (lanes := lanes_along(self.op, dim)) > 1:
-            size = overloaded(b, "usub.sat", size, I64(lanes - 1))
-        return b.icmp_unsigned("<", index, size)
-
-    def all_fit(self, dims: Sequence[int]) -> IRValue:
-        holds = I1(1)
-        for dim in dims:
-            holds = self.b.and_(holds, self._fits(dim))
-        return holds
-
-    def check(self) -> None:
-        for dim in self.doubtful:
-            index, size, lanes = (
-                self.indices[dim],
-                self.buffer.sizes[dim],
-                lanes_along(self.op, dim),
-            )
-            if self.f.is_new_check((self.op.indices[dim], size.get_reference(), lanes)):
-                found = overloaded(self.b, "umax", index, size) if lanes > 1 else index
-                message = f"expected an index below {{}} in dimension {dim}, found {{}}"
-                self.f.require(self._fits(dim), self.op, "bounds", message, size, found)
-
-    def address(self) -> IRValue:
-        b, offset = self.b, self.indices[0] if self.indices else I64(0)
-        for index, size in zip(self.indices[1:], self.buffer.sizes[1:], strict=True):
-            offset = b.add(b.mul(offset, size), index)
-        return b.gep(self.buffer.data, [offset], source_etype=self.element)
-
-    def copy_what_fits(self, slot: IRValue, *, outward: bool) -> None:
-        """Between a whole value on the stack and the part of its place that is in the buffer."""
-        b, last = self.b, len(self.indices) - 1
-        index, size, lanes = self.indices[last], self.buffer.sizes[last], lanes_along(self.op, last)
-        first, end = (
-            overloaded(
-                b,
-                "smin",
-                overloaded(b, "smax", overloaded(b, "ssub.sat", edge, index), I64(0)),
-                I64(lanes),
-            )
-            for edge in (I64(0), size)
-        )
-        count = b.select(self.all_fit(range(last)), b.sub(end, first), I64(0))
-        ends = [b.gep(base, [first], source_etype=self.element) for base in (slot, self.address())]
-        size_in_bytes = b.mul(count, I64(det.element_bytes(self.op.value_type)))
-        call(
-            b,
-            "llvm.memcpy.p0.p0.i64",
-            VOID,
-            *(ends[::-1] if outward else ends),
-            size_in_bytes,
-            I1(0),
-        )
-
-
-def _emit_load(f: FunctionEmitter, op: det.LoadOp) -> None:
-    access, b = _Access(f, op), f.b
-    if op.clip and access.doubtful:
-        with b.if_else(access.all_fit(access.doubtful), likely=True) as (whole, partial):
-            with whole:
-                inside, inside_block = b.load(access.address(), typ=access.type, align=1), b.block
-            with partial:
-                slot = f.stack_slot(access.type)
-                b.store(access.type(None), slot)
-                access.copy_what_fits(slot, outward=False)
-                clipped, clipped_block = b.load(slot, typ=access.type), b.block
-        value = b.phi(access.type)
-        value.add_incoming(inside, inside_block)
-        value.add_incoming(clipped, clipped_block)
-    else:
-        access.check()
-        value = b.load(access.address(), typ=access.type, align=1)
-    f[op.result] = b.icmp_unsigned("!=", value, access.type(None)) if access.is_bool else value
-
-
-def _emit_store(f: FunctionEmitter, op: det.StoreOp) -> None:
-    access, b, value = _Access(f, op), f.b, f[op.value]
-    value = b.zext(value, access.type) if access.is_bool else value
-    if op.clip and access.doubtful:
-        with b.if_else(access.all_fit(access.doubtful), likely=True) as (whole, partial):
-            with whole:
-                b.store(value, access.address(), align=1)
-            with partial:
-                slot = f.stack_slot(access.type)
-                b.store(value, slot)
-                access.copy_what_fits(slot, outward=True)
-    else:
-        access.check()
-        b.store(value, access.address(), align=1)
-
-
 RULES: dict[type, Rule] = {
     det.AllocOp: _emit_alloc,
     det.ViewOp: _emit_view,
     det.DimOp: _emit_dim,
     det.OpenOp: _emit_open,
     det.SealOp: _emit_seal,
-    det.LoadOp: _emit_load,
-    det.StoreOp: _emit_store,
 }

@@ -13,14 +13,14 @@ from ...dialects.storage import shape_of
 from ...passes.indexing import Indexing
 from ..frame import ENTRY_SYMBOL, Context, Keep, Site
 from ..host import Target
-from . import control, lanes, memory
+from . import access, control, lanes, memory
 from .function import FunctionEmitter, Rule
 from .library import IRType, IRValue, ir
 from .nans import exposed_values
 from .support import Support, call, load_word, word
 from .values import I1, I32, I64, POINTER, VOID, flat_types
 
-_RULES = control.RULES | lanes.RULES | memory.RULES
+_RULES = access.RULES | control.RULES | lanes.RULES | memory.RULES
 _STACK_BUDGET = 256 << 10
 _DEFAULT_MXCSR = 0x1F80
 
@@ -34,7 +34,7 @@ class _Attributes(ir.FunctionAttributes):
 
 class ModuleEmitter:
     def __init__(self, source: ModuleOp, target: Target) -> None:
-        self.target = target
+        self.target, self.machine = target, target.machine
         self.module = ir.Module("t81")
         self.module.triple = target.triple
         self.support, self.indexing = Support(self.module, target), Indexing()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, f32, f64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, f32, f64
 from xdsl.ir import Attribute
 
 from ...dialects import det
@@ -13,6 +13,8 @@ from .library import IRType, IRValue, ir
 I1, I8, I32, I64 = ir.IntType(1), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 POINTER, VOID = ir.PointerType(), ir.VoidType()
 NULL = POINTER(None)
+
+_FLOATS: dict[Attribute, IRType] = {f32: ir.FloatType(), f64: ir.DoubleType()}
 
 Flat = list[IRValue]
 
@@ -33,7 +35,7 @@ class Buffer(NamedTuple):
 def lane_type(value_type: Attribute) -> IRType:
     """f16 and bf16 are only moved and converted, so they travel as i16."""
     element = det.element_of(value_type)
-    scalar = {f32: ir.FloatType(), f64: ir.DoubleType()}.get(element)
+    scalar = _FLOATS.get(element)
     return shaped(scalar or ir.IntType(det.BITS[element]), det.lanes_of(value_type))
 
 
@@ -67,7 +69,7 @@ def suffix(value_type: IRType) -> str:
 
 def _fields(value_type: Attribute) -> Iterator[str | int]:
     """The role of each LLVM value of a buffer or tensor; a size is given as declared."""
-    if isinstance(value_type, MemRefType):
+    if not is_stored(value_type):
         yield from ("data", "owner")
     yield from shape_of(value_type)
     for part in part_types(value_type) if is_stored(value_type) else ():

@@ -155,6 +155,7 @@ class AccessOp(DetOp):
     """A load or store of a scalar, or of a vector that runs along the last dimension."""
 
     TOUCHES_MEMORY: ClassVar = True
+    FLAGS: ClassVar[tuple[str, ...]] = ("clip",)
 
     clip = opt_prop_def(UnitAttr)
 
@@ -184,19 +185,19 @@ class AccessOp(DetOp):
         expect(element_of(self.value_type) == element, f"elements of {element}", self.value_type)
         expect(rank > 0 or lanes_of(self.value_type) is None, element, self.value_type)
 
-    @staticmethod
-    def parse_place(parser: Parser) -> tuple[list[SSAValue], Attribute, dict[str, Attribute]]:
+    @classmethod
+    def parse_place(cls, parser: Parser) -> tuple[list[SSAValue], Attribute, dict[str, Attribute]]:
         name = parser.parse_unresolved_operand()
         indices = parse_indices(parser, Parser.Delimiter.SQUARE)
-        clips = parser.parse_optional_keyword("clip")
+        flags = [flag for flag in cls.FLAGS if parser.parse_optional_keyword(flag)]
         buffer = parser.resolve_operand(name, parse_colon_type(parser))
         has_type = parser.parse_optional_punctuation(",")
         value_type = parser.parse_type() if has_type else element_of(buffer.type)
-        return [buffer, *indices], value_type, {"clip": UnitAttr()} if clips else {}
+        return [buffer, *indices], value_type, {flag: UnitAttr() for flag in flags}
 
     def print_place(self, printer: Printer) -> None:
-        show(printer, " ", self.buffer, "[", self.indices, "] clip : " if self.clip else "] : ")
-        show(printer, self.buffer.type)
+        flags = "".join(f" {flag}" for flag in self.FLAGS if flag in self.properties)
+        show(printer, " ", self.buffer, "[", self.indices, f"]{flags} : ", self.buffer.type)
         if self.value_type != element_of(self.buffer.type):
             show(printer, ", ", self.value_type)
 
@@ -206,6 +207,7 @@ class LoadOp(AccessOp):
     """Reads a scalar, or a vector along the last dimension.
 
     An element outside any dimension is a `bounds` fault; with `clip` it reads as zero bits.
+    `stream` hints that the memory after it will be read soon, and changes no result.
 
     ```mlir
     %element = det.load %matrix[%i, %j] : memref<?x?xf32>
@@ -214,6 +216,8 @@ class LoadOp(AccessOp):
     """
 
     name = "det.load"
+    FLAGS: ClassVar = ("clip", "stream")
+    stream = opt_prop_def(UnitAttr)
     source = operand_def()
     place = var_operand_def()
     result = result_def()

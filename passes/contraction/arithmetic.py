@@ -37,14 +37,23 @@ class Block:
 
 
 @dataclass(frozen=True)
+class RhsReader:
+    """How one column reads one block. Each call builds a load."""
+
+    operands: Callable[[Value], list[Value]]
+    """Those of the word with this number."""
+    scale: Callable[[], Value]
+    factor: Callable[[], Value] | None
+    """`Arithmetic.rhs_factor` of the scale; `None` if the operands already include it."""
+
+
+@dataclass(frozen=True)
 class Site:
-    """How one output reads what it needs of one block. Each call builds a load."""
+    """What one output needs of one block."""
 
     b: Builder
     slot: Callable[[Index], Value]
-    operands: Callable[[Value], list[Value]]
-    """Those of the right side's word with this number."""
-    rhs_scale: Callable[[], Value]
+    rhs: RhsReader
     is_fast: Value
 
 
@@ -56,6 +65,11 @@ def group_of(op: det.ContractOp) -> int:
 class Arithmetic(ABC):
     name: ClassVar[str]
     slot_type: ClassVar[Attribute]
+
+    spare_registers: ClassVar[int] = 4
+    """What a register tile leaves free for operands and products."""
+    scales_in_stage: ClassVar[bool] = False
+    """Whether operands that are decoded for many rows get multiplied by their factor."""
 
     supply: int | None = None
     """`None` if no guard is needed."""
@@ -92,6 +106,10 @@ class Arithmetic(ABC):
 
     @abstractmethod
     def rhs_operands(self, word: Value) -> list[Value]: ...
+
+    def rhs_factor(self, scale: Value) -> Value:
+        """The right side's scale as the fast path takes it, in a slot's type."""
+        return scale
 
     @abstractmethod
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:

@@ -25,7 +25,7 @@ class FloatSums(Arithmetic):
 
         def take_word(position: Value, *state: Value) -> Sequence[Value]:
             word = group * self.words_per_group + position
-            for number, operand in enumerate(site.operands(word)):
+            for number, operand in enumerate(site.rhs.operands(word)):
                 state = tuple(take(site.slot(word * self.cells_per_word + number), operand, *state))
             return state
 
@@ -51,7 +51,7 @@ class FusedSums(FloatSums):
         return [word.bits_as(f32)]
 
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
-        return site.slot(group).apply("fma", *site.operands(group), accumulator())
+        return site.slot(group).apply("fma", *site.rhs.operands(group), accumulator())
 
 
 def _read_cell(word: Value, lowest_bit: int, element: ElementFormat) -> Value:
@@ -77,10 +77,11 @@ def _missing_factor(element: ElementFormat) -> float:
 
 
 class DoubleSums(FloatSums):
-    """Sums in f64, which also holds any product of scales. The left side is scaled in advance."""
+    """Sums in f64, which also holds any product of scales."""
 
     name = "f64"
     slot_type: ClassVar = f64
+    scales_in_stage: ClassVar = True
 
     @staticmethod
     def is_exact_for(op: det.ContractOp) -> bool:
@@ -109,6 +110,9 @@ class DoubleSums(FloatSums):
         cells = range(0, 32, 32 // self.cells_per_word)
         return [_read_cell(word, lowest_bit, self.rhs.element) for lowest_bit in cells]
 
+    def rhs_factor(self, scale: Value) -> Value:
+        return scale.cast("extf", f64)
+
     def _sum(self, site: Site, group: Value) -> Value:
         def add(lhs: Value, rhs: Value, total: Value) -> list[Value]:
             return [self.multiply_add(lhs, rhs, total)]
@@ -116,7 +120,8 @@ class DoubleSums(FloatSums):
         return self._fold_products(site, group, [site.b.constant(0.0, f64)], add)[0]
 
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
-        term = self._sum(site, group) * site.rhs_scale().cast("extf", f64)
+        term = self._sum(site, group)
+        term = term if site.rhs.factor is None else term * site.rhs.factor()
         return self.accumulate(accumulator(), term)
 
 

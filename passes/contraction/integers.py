@@ -1,6 +1,7 @@
 """Contraction in integers, for elements that are small whole multiples of one unit."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import ClassVar
 
 from xdsl.dialects.builtin import f32, f64, i8, i16, i32
@@ -53,11 +54,13 @@ class IntegerSums(Arithmetic):
     """An operand is a word of several elements, which one `det.pair_dot` takes in at once."""
 
     slot_type: ClassVar = i32
+    spare_registers: ClassVar = 6
     elements_per_operand: ClassVar[int]
 
     def __init__(self, op: det.ContractOp, machine: Machine) -> None:
         super().__init__(op, machine)
         self.supply = None if self.step == "wrap" else _SCALE_EXPONENTS
+        self._unit_exponent = self.lhs.element.unit_exponent + self.rhs.element.unit_exponent
 
     @staticmethod
     def cell_bits(side: det.Factor) -> int:
@@ -113,6 +116,10 @@ class IntegerSums(Arithmetic):
         scale = [] if block.scale is None else [block.scale.bits_as(i32)]
         return [units.bits_as(i32), *self._starts(units), *scale]
 
+    def rhs_factor(self, scale: Value) -> Value:
+        # Where the guard holds, multiplying by the unit only moves the exponent field.
+        return scale.bits_as(i32) + (self._unit_exponent << F32.fraction_bits)
+
     def _starts(self, units: Value) -> list[Value]:
         return []
 
@@ -120,7 +127,8 @@ class IntegerSums(Arithmetic):
         """The word's elements plus `offset`, in vectors of four bytes."""
         if self.cells_per_word == 4:
             return [word.bits_as(i8) + offset]
-        assert isinstance(element := self.rhs.element, FloatFormat)
+        element = self.rhs.element
+        assert isinstance(element, FloatFormat)
         table = [_units(element, code) + offset for code in range(16)]
         return [(word >> shift).bits_as(i8).lookup(table) for shift in (0, 4)]
 
@@ -129,7 +137,7 @@ class IntegerSums(Arithmetic):
 
         def add_word(position: Value, total: Value) -> list[Value]:
             word = first_word + position
-            for number, operand in enumerate(site.operands(word)):
+            for number, operand in enumerate(site.rhs.operands(word)):
                 slot = site.slot(word * self.operands_per_word + number)
                 total = total + operand.bits_as(lanes).pair_dot(slot.bits_as(lanes))
             return [total]
@@ -139,19 +147,18 @@ class IntegerSums(Arithmetic):
     def _take_in(self, site: Site, total: Value, accumulator: Callable[[], Value]) -> Value:
         if self.step == "wrap":
             return accumulator() + total
-        unit = 2.0 ** (self.lhs.element.unit_exponent + self.rhs.element.unit_exponent)
-
-        def scales() -> tuple[Value, Value]:
-            return site.slot(self.slots - 1).bits_as(f32), site.rhs_scale()
+        lhs_scale = partial(site.slot, self.slots - 1)
 
         def in_f32() -> list[Value]:
-            lhs_scale, rhs_scale = scales()
-            factor, start = lhs_scale * (rhs_scale * unit), self.flushed(accumulator())
+            assert site.rhs.factor is not None
+            factor = lhs_scale().bits_as(f32) * site.rhs.factor().bits_as(f32)
+            start = self.flushed(accumulator())
             return [self.flushed(self.multiply_add(total.cast("sitofp", f32), factor, start))]
 
         def in_f64() -> list[Value]:
-            lhs_scale, rhs_scale = (scale.cast("extf", f64) for scale in scales())
-            term = total.cast("sitofp", f64) * (lhs_scale * (rhs_scale * unit))
+            rhs_factor = site.rhs.scale().cast("extf", f64) * 2.0**self._unit_exponent
+            factor = lhs_scale().bits_as(f32).cast("extf", f64) * rhs_factor
+            term = total.cast("sitofp", f64) * factor
             return [self.accumulate(accumulator(), term)]
 
         return site.b.branch(site.is_fast, in_f32, in_f64)[0]

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects.builtin import IntegerType, f32, i16, i32
 from xdsl.ir import Block as IRBlock
 
 from ...dialects import det
 from ...dialects.storage import is_stored, shape_of
-from ..builder import Builder
+from ..builder import Builder, Index
 from ..codes import decode, pack_codes, unpack_codes
 from ..value import Value
-from .arithmetic import Arithmetic, Block
+from .arithmetic import Arithmetic, Block, RhsReader
+
+_STAGE_BYTES = 8 << 10
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Strips:
     """Rows of the left side, decoded."""
 
     slots: Value
-    """[strip, block, row, slot]"""
+    """[stretch, strip, block, row, slot]: what a task reads at a time lies together."""
     demands: Value
     """[strip]"""
 
@@ -36,7 +39,56 @@ class Panels:
     """[batch, panel]"""
 
     def scale(self, *place: Value) -> Value:
-        return (self.scales.builder.load(self.scales, *place).resize(i32) << 16).bits_as(f32)
+        return (
+            self.scales.builder.load(self.scales, *place, stream=True).resize(i32) << 16
+        ).bits_as(f32)
+
+
+def stretch_blocks(arithmetic: Arithmetic, width: int) -> int:
+    """How many blocks of a panel, decoded, fit well within the first-level cache."""
+    operands = arithmetic.words * arithmetic.operands_per_word * width
+    return max(_STAGE_BYTES // (operands * det.element_bytes(arithmetic.slot_type)), 1)
+
+
+class Stage:
+    """A stretch of one panel, decoded."""
+
+    def __init__(self, b: Builder, arithmetic: Arithmetic, width: int) -> None:
+        self._b, self._arithmetic = b, arithmetic
+        self._operands = arithmetic.words * arithmetic.operands_per_word
+        self._has_factor = arithmetic.rhs.scale is not None and not arithmetic.scales_in_stage
+        slots = self._operands + self._has_factor
+        self._buffer = b.alloc(
+            arithmetic.slot_type, [stretch_blocks(arithmetic, width), slots, width]
+        )
+
+    def fill(self, block: Value, column: Value, source: RhsReader) -> None:
+        b, arithmetic = self._b, self._arithmetic
+        factor = source.factor() if source.factor and arithmetic.rhs.scale else None
+        if factor is not None and self._has_factor:
+            b.store(factor, self._buffer, block, self._operands, column)
+
+        def stage_word(word: Value) -> list[Value]:
+            for number, operand in enumerate(source.operands(word)):
+                staged = operand * factor if factor and arithmetic.scales_in_stage else operand
+                b.store(staged, self._buffer, block, self._slot(word, number), column)
+            return []
+
+        b.fold(arithmetic.words, [], stage_word)
+
+    def reader(self, block: Value, column: Value, source: RhsReader) -> RhsReader:
+        def read(slot: Index) -> Value:
+            return self._b.load(self._buffer, block, slot, column)
+
+        def operands(word: Value) -> list[Value]:
+            numbers = range(self._arithmetic.operands_per_word)
+            return [read(self._slot(word, number)) for number in numbers]
+
+        factor = partial(read, self._operands) if self._has_factor else None
+        return RhsReader(operands, source.scale, factor)
+
+    def _slot(self, word: Value, number: int) -> Value:
+        return word * self._arithmetic.operands_per_word + number
 
 
 def _read_block(b: Builder, arithmetic: Arithmetic, side: det.Factor, *place: Value) -> Block:
@@ -54,30 +106,35 @@ def _with_demand(most: Value, block: Block) -> list[Value]:
 def pack_lhs(
     b: Builder,
     arithmetic: Arithmetic,
-    height: int,
+    tile: tuple[int, int],
     origin: Sequence[Value],
     rows: Value,
     blocks: Value,
 ) -> Strips:
-    """Decodes rows × blocks from `origin`, a batch, row and block. Rows past the end stay zero."""
-    batch, first_row, first_block = origin
-    count = rows.ceil_div(height)
-    slots = b.alloc(arithmetic.slot_type, [count, blocks, height, arithmetic.slots])
+    """Decodes rows × blocks from `origin`, a batch, row and block. Rows past the end stay zero.
+
+    `tile` holds the blocks of a stretch and the rows of a strip.
+    """
+    (length, height), (batch, first_row, first_block) = tile, origin
+    stretches, count = blocks.ceil_div(length), rows.ceil_div(height)
+    slots = b.alloc(arithmetic.slot_type, [stretches, count, length, height, arithmetic.slots])
     demands = b.alloc(i32, [count])
-    with b.parallel(count) as (strip,):
+    with (
+        b.parallel(count) as (strip,),
+        b.loop((rows - strip * height).min(height)) as row,
+        b.loop(stretches) as stretch,
+    ):
 
         def pack_block(number: Value, most: Value) -> list[Value]:
-            def pack_row(row: Value, most: Value) -> list[Value]:
-                place = batch, first_row + strip * height + row, first_block + number
-                block, slot = _read_block(b, arithmetic, arithmetic.lhs, *place), 0
-                for piece in arithmetic.lhs_slots(block):
-                    b.store(piece, slots, strip, number, row, slot)
-                    slot += piece.lanes or 1
-                return _with_demand(most, block)
+            place = batch, first_row + strip * height + row, first_block + stretch * length + number
+            block, slot = _read_block(b, arithmetic, arithmetic.lhs, *place), 0
+            for piece in arithmetic.lhs_slots(block):
+                b.store(piece, slots, stretch, strip, number, row, slot)
+                slot += piece.lanes or 1
+            return _with_demand(most, block)
 
-            return b.fold((rows - strip * height).min(height), [most], pack_row)
-
-        b.store(b.fold(blocks, [b.constant(0, i32)], pack_block)[0], demands, strip)
+        here = (blocks - stretch * length).min(length)
+        b.store(b.fold(here, [b.load(demands, strip)], pack_block)[0], demands, strip)
     return Strips(slots, demands)
 
 

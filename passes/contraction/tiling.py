@@ -1,6 +1,5 @@
 """The loop nest of a contraction, from slabs that bound memory down to register tiles."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,15 +11,14 @@ from ..builder import Builder, replace
 from ..machine import Machine
 from ..machine_pass import MachinePass
 from ..value import Value
-from .arithmetic import Site
+from .arithmetic import RhsReader, Site
 from .choice import arithmetic_for
-from .packing import Strips, pack_lhs, pack_rhs
+from .packing import Stage, Strips, pack_lhs, pack_rhs, stretch_blocks
 
 _SLAB_DEPTH = 4096
 _SLAB_BYTES = 4 << 20
 _TASK_ROWS = 192
 _TASK_COLUMNS = 128
-_STAGE_BYTES = 16 << 10
 _MAX_HEIGHT = 12
 _FEW_ROWS = 3
 
@@ -68,28 +66,29 @@ class _Nest:
         self.op, self.b = op, Builder(op)
         self.arithmetic = arithmetic = arithmetic_for(op, machine)
         slot_bytes = det.element_bytes(arithmetic.slot_type)
-        # A tile is two vectors wide. Four registers are left for operands and products.
+        # A tile is two vectors wide, and as high as the registers allow.
         self.width = 2 * machine.vector_bits // (8 * slot_bytes)
-        self.height = min((machine.registers - 4) // 2, _MAX_HEIGHT)
-        self.operands = arithmetic.words * arithmetic.operands_per_word
-        self.stage_blocks = max(_STAGE_BYTES // (self.operands * self.width * slot_bytes), 1)
+        # A single row has registers for twice that.
+        self.panel_width = 2 * self.width
+        self.height = min((machine.registers - arithmetic.spare_registers) // 2, _MAX_HEIGHT)
+        self.stretch = stretch_blocks(arithmetic, self.width)
         self.slab_blocks = _SLAB_DEPTH // arithmetic.block_size
         self.task_strips = _TASK_ROWS // self.height
         task_bytes = _TASK_ROWS * self.slab_blocks * arithmetic.slots * slot_bytes
         self.slab_rows = max(_SLAB_BYTES // task_bytes, 1) * self.task_strips * self.height
 
-        self.batches, self.rows, self.blocks, _ = self.b.shape(Value(self.b, op.lhs.codes))
-        self.columns = self.b.dim(Value(self.b, op.rhs.codes), 1)
+        self.batches, self.columns, self.blocks, _ = self.b.shape(Value(self.b, op.rhs.codes))
+        self.rows = self.b.dim(Value(self.b, op.lhs.codes), 1)
         self._check_shapes()
         self.result = self.b.alloc_as(op.result.type, [self.batches, self.rows, self.columns])
-        self.panels = pack_rhs(self.b, op, arithmetic, self.width)
+        self.panels = pack_rhs(self.b, op, arithmetic, self.panel_width)
 
     def _check_shapes(self) -> None:
         b, op = self.b, self.op
         lhs_grid = [self.batches, self.rows, self.blocks]
         rhs_grid = [self.batches, self.columns, self.blocks]
         for what, buffer, wanted in (
-            ("a right side", op.rhs.codes, rhs_grid),
+            ("a left side", op.lhs.codes, lhs_grid),
             ("left scales", op.lhs.scales, lhs_grid),
             ("right scales", op.rhs.scales, rhs_grid),
             ("a start", op.start, [self.batches, self.rows, self.columns]),
@@ -111,19 +110,20 @@ class _Nest:
             rows = (self.rows - first_row).min(self.slab_rows)
             blocks = (self.blocks - first_block).min(self.slab_blocks)
             origin = batch, first_row, first_block
-            strips = pack_lhs(b, self.arithmetic, self.height, origin, rows, blocks)
+            strips = pack_lhs(b, self.arithmetic, (self.stretch, self.height), origin, rows, blocks)
             self._run_tasks(_Slab(batch, first_row, rows, first_block, blocks, strips))
         return self.result
 
     def _run_tasks(self, slab: _Slab) -> None:
-        b, task_panels = self.b, _TASK_COLUMNS // self.width
-        all_strips, all_panels = slab.rows.ceil_div(self.height), self.columns.ceil_div(self.width)
+        b, task_panels = self.b, _TASK_COLUMNS // self.panel_width
+        all_strips = slab.rows.ceil_div(self.height)
+        all_panels = self.columns.ceil_div(self.panel_width)
         grid = all_strips.ceil_div(self.task_strips), all_panels.ceil_div(task_panels)
         with b.parallel(*grid) as (down, across):
             first_strip, first_panel = down * self.task_strips, across * task_panels
             strips = (all_strips - first_strip).min(self.task_strips)
             panels = (all_panels - first_panel).min(task_panels)
-            sums = b.alloc(self.result.element, [panels, strips, self.height, self.width])
+            sums = b.alloc(self.result.element, [panels, strips, self.height, self.panel_width])
             task = _Task(slab, first_strip, strips, first_panel, panels, sums)
             resumes = b.constant(1, i1) if self.op.start is not None else slab.first_block > 0
             b.branch(resumes, partial(self._copy_sums, task, inward=True))
@@ -139,59 +139,68 @@ class _Nest:
                 b.loop((slab.rows - first_row).min(self.height)) as row,
                 b.loop(task.panels) as panel,
             ):
-                column = (task.first_panel + panel) * self.width
+                column = (task.first_panel + panel) * self.panel_width
                 outside = self.result, slab.batch, slab.first_row + first_row + row, column
                 inside = task.sums, panel, strip, row, 0
                 if inward:
-                    b.store(b.load(*outside, lanes=self.width, clip=True), *inside)
+                    b.store(b.load(*outside, lanes=self.panel_width, clip=True), *inside)
                 else:
-                    b.store(_settled(b.load(*inside, lanes=self.width)), *outside, clip=True)
+                    b.store(_settled(b.load(*inside, lanes=self.panel_width)), *outside, clip=True)
 
-    def _decode(
-        self, slab: _Slab, panel: Value, block: Value, word: Value, column: Value
-    ) -> list[Value]:
-        place = slab.batch, panel, slab.first_block + block, word, column
-        return self.arithmetic.rhs_operands(self.b.load(self.panels.words, *place))
+    def _rhs_reader(self, task: _Task, panel: Value, block: Value, column: Value) -> RhsReader:
+        """Decodes straight from the panel."""
+        b, slab, arithmetic = self.b, task.slab, self.arithmetic
+        place = slab.batch, task.first_panel + panel, slab.first_block + block
+
+        def operands(word: Value) -> list[Value]:
+            return arithmetic.rhs_operands(
+                b.load(self.panels.words, *place, word, column, stream=True)
+            )
+
+        scale = partial(self.panels.scale, *place, column)
+        return RhsReader(operands, scale, lambda: arithmetic.rhs_factor(scale()))
 
     def _stream(self, task: _Task) -> None:
         """Each row in turn runs along each panel."""
         b, slab, strip = self.b, task.slab, self.b.index(0)
         with b.loop(task.panels) as panel, b.loop(slab.rows.min(_FEW_ROWS)) as row:
             is_fast = self._guard(task, panel, strip)
-            with b.loop(slab.blocks) as block, b.parallel(self.width) as (column,):
-                decode = partial(self._decode, slab, task.first_panel + panel, block, column=column)
-                self._fold_block(task, (panel, strip, row, column), block, decode, is_fast)
+            with (
+                b.loop(slab.blocks.ceil_div(self.stretch)) as stretch,
+                b.loop(self._blocks_in(slab, stretch)) as block,
+                b.parallel(self.panel_width) as (column,),
+            ):
+                rhs = self._rhs_reader(task, panel, stretch * self.stretch + block, column)
+                self._fold_block(task, (panel, strip, row, column), (stretch, block), rhs, is_fast)
+
+    def _blocks_in(self, slab: _Slab, stretch: Value) -> Value:
+        return (slab.blocks - stretch * self.stretch).min(self.stretch)
 
     def _stage(self, task: _Task) -> None:
         """Each stretch of a panel is decoded once, and every strip runs along it."""
-        b, slab, per_word = self.b, task.slab, self.arithmetic.operands_per_word
-        stage = b.alloc(self.arithmetic.slot_type, [self.stage_blocks, self.operands, self.width])
+        b, slab = self.b, task.slab
+        stage = Stage(b, self.arithmetic, self.width)
+        stretches = slab.blocks.ceil_div(self.stretch)
         with (
-            b.loop(slab.blocks.ceil_div(self.stage_blocks)) as stretch,
+            b.loop(stretches) as stretch,
             b.loop(task.panels) as panel,
+            b.loop(
+                (self.columns.ceil_div(self.width) - (task.first_panel + panel) * 2).min(2)
+            ) as half,
         ):
-            first = stretch * self.stage_blocks
-            blocks = (slab.blocks - first).min(self.stage_blocks)
-            with (
-                b.loop(blocks) as block,
-                b.loop(self.arithmetic.words) as word,
-                b.parallel(self.width) as (column,),
-            ):
-                operands = self._decode(slab, task.first_panel + panel, first + block, word, column)
-                for number, operand in enumerate(operands):
-                    b.store(operand, stage, block, word * per_word + number, column)
+            first, blocks = stretch * self.stretch, self._blocks_in(slab, stretch)
 
+            def reader(block: Value, lane: Value) -> RhsReader:
+                return self._rhs_reader(task, panel, first + block, half * self.width + lane)
+
+            with b.loop(blocks) as block, b.parallel(self.width) as (lane,):
+                stage.fill(block, lane, reader(block, lane))
             with b.loop(task.strips) as strip:
                 is_fast = self._guard(task, panel, strip)
-                with b.loop(blocks) as block, b.parallel(self.height, self.width) as (row, column):
-
-                    def staged(word: Value) -> list[Value]:
-                        numbers = (word * per_word + number for number in range(per_word))
-                        return [b.load(stage, block, number, column) for number in numbers]
-
-                    self._fold_block(
-                        task, (panel, strip, row, column), first + block, staged, is_fast
-                    )
+                with b.loop(blocks) as block, b.parallel(self.height, self.width) as (row, lane):
+                    rhs = stage.reader(block, lane, reader(block, lane))
+                    output = panel, strip, row, half * self.width + lane
+                    self._fold_block(task, output, (stretch, block), rhs, is_fast)
 
     def _guard(self, task: _Task, panel: Value, strip: Value) -> Value:
         b, slab = self.b, task.slab
@@ -205,20 +214,14 @@ class _Nest:
         self,
         task: _Task,
         output: tuple[Value, Value, Value, Value],
-        block: Value,
-        operands: Callable[[Value], list[Value]],
+        depth: tuple[Value, Value],
+        rhs: RhsReader,
         is_fast: Value,
     ) -> None:
         b, slab, arithmetic = self.b, task.slab, self.arithmetic
-        panel, strip, row, column = output
-        scale_place = slab.batch, task.first_panel + panel, slab.first_block + block, column
-        site = Site(
-            b,
-            slot=partial(b.load, slab.strips.slots, task.first_strip + strip, block, row),
-            operands=operands,
-            rhs_scale=partial(self.panels.scale, *scale_place),
-            is_fast=is_fast,
-        )
+        (_, strip, row, _), (stretch, block) = output, depth
+        slot = partial(b.load, slab.strips.slots, stretch, task.first_strip + strip, block, row)
+        site = Site(b, slot, rhs, is_fast)
         load = partial(b.load, task.sums, *output)
 
         def fold_group(group: Value, accumulator: Value) -> list[Value]:

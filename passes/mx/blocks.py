@@ -9,7 +9,7 @@ from ..value import Value
 
 _SQUARE = 8
 _TILE_LENGTH = 64
-_TILE_LINES = 64
+_TILE_LINES = 128
 
 Place = Sequence[Value]
 """The indices of a block: those of its line, then its number within the line."""
@@ -61,7 +61,10 @@ class BlockWalk:
             self._run_in_tiles(sources, targets, visit)
             return
         with b.parallel(self._outer, self.blocks) as (line, block):
-            blocks = [b.load(each, line, block * size, lanes=size, clip=True) for each in sources]
+            blocks = [
+                b.load(each, line, block * size, lanes=size, clip=True, stream=True)
+                for each in sources
+            ]
             for vector, target in zip(visit((line, block), *blocks), targets, strict=True):
                 b.store(vector, target, line, block * size, clip=True)
 
@@ -73,10 +76,10 @@ class BlockWalk:
     ) -> None:
         """Transposes a tile at a time through scratch, where each block is one vector."""
         b, size, (inner,) = self._b, self._format.block_size, self._inner
-        tiles = self._length.ceil_div(_TILE_LENGTH), inner.ceil_div(_TILE_LINES)
+        per_tile = _TILE_LENGTH // size
+        tiles = self.blocks.ceil_div(per_tile), inner.ceil_div(_TILE_LINES)
         with b.parallel(self._outer, *tiles) as (outer, along, across):
             start, first_line = along * _TILE_LENGTH, across * _TILE_LINES
-            length = (self._length - start).min(_TILE_LENGTH)
             lines = (inner - first_line).min(_TILE_LINES)
             squares = [
                 (self._length - start).ceil_div(_SQUARE).min(_TILE_LENGTH // _SQUARE),
@@ -101,8 +104,8 @@ class BlockWalk:
             outputs = [b.alloc(dense.element, tile) for dense in targets]
             for dense, scratch in zip(sources, inputs, strict=True):
                 copy(dense, scratch, inward=True)
-            per_tile = _TILE_LENGTH // size
-            with b.parallel(lines, length.ceil_div(size).min(per_tile)) as (line, block):
+            count = (self.blocks - along * per_tile).min(per_tile)
+            with b.parallel(count, lines) as (block, line):
                 place = (outer, first_line + line, along * per_tile + block)
                 blocks = [b.load(scratch, line, block * size, lanes=size) for scratch in inputs]
                 for vector, scratch in zip(visit(place, *blocks), outputs, strict=True):

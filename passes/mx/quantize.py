@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import f32, i8, i32
 
 from ...dialects import det, mx
-from ...dialects.formats import BLOCK_FORMATS, E8M0, BlockFormat, ExponentFormat, FloatFormat
+from ...dialects.formats import BLOCK_FORMATS, E8M0, F32, BlockFormat, ExponentFormat, FloatFormat
 from ..builder import Builder
-from ..codes import F32_INF, decode, pack_codes, unpack_codes
+from ..codes import F32_INF, F32_QUIET, decode, pack_codes, unpack_codes
 from ..tensors import alloc_parts, map_elements, product
 from ..value import Value
 from .blocks import BlockWalk, Place
@@ -73,7 +73,9 @@ def _scale_block(
     """A finite block's scale code, and its magnitudes divided by that scale."""
     if isinstance(block.scale, ExponentFormat):
         code = choose_scale(amax, block.element, rule)
-        reciprocal = decode(2 * E8M0.bias - code, E8M0)
+        # Only INT8 reaches the greatest scale, whose reciprocal is subnormal.
+        bits = (2 * E8M0.bias - code) << F32.fraction_bits
+        reciprocal = (bits if block.element.emax else bits.max(F32_QUIET)).bits_as(f32)
         return code.resize(i8), (magnitudes.bits_as(f32) * reciprocal).bits_as(i32)
     assert tensor_scale is not None
     wanted = (amax.bits_as(f32) / block.element.max_value) / tensor_scale

@@ -23,7 +23,7 @@ def round_magnitudes(
     magnitudes: Value, element: ElementFormat, rounding: str, random: Value | None
 ) -> Value:
     """The saturated, unsigned i8 code of each magnitude."""
-    clipped = magnitudes.min(number_to_bits(element.max_value, f32))
+    clipped = magnitudes.apply("minui", number_to_bits(element.max_value, f32))
     shift = _FRACTION - element.fraction_bits
     if isinstance(element, FloatFormat):
         binade = (clipped & F32_INF).max(exponent_bits(element.emin))

@@ -1,0 +1,184 @@
+"""Loads and stores. Each is checked unless it is proved to be in bounds."""
+
+import math
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, i1
+from xdsl.ir import SSAValue
+
+from ...dialects import det
+from ...dialects.storage import shape_of
+from ...passes.indexing import lanes_along
+from .function import FunctionEmitter, Rule
+from .library import IRType, IRValue
+from .support import call, overloaded
+from .values import I1, I8, I32, I64, VOID, Buffer, lane_type, shaped
+
+_MAX_SPLITS = 4
+_CACHE_LINE = 64
+_PREFETCH_DISTANCE = 4096
+_READ_INTO_NEAREST_CACHE = I32(0), I32(3), I32(1)
+
+
+class _Term(NamedTuple):
+    """A part of an offset: a factor, times the dynamic sizes from `first_dim` on, times a value."""
+
+    factor: int
+    first_dim: int
+    value: SSAValue | None
+
+
+def _summands(index: SSAValue, factor: int, splits: int) -> list[tuple[int, SSAValue | None]]:
+    if (number := det.constant_integer(index)) is not None:
+        return [(factor * number, None)]
+    if splits and isinstance(op := index.owner, det.ArithmeticOp):
+        if op.mnemonic == "addi":
+            return [term for each in op.inputs for term in _summands(each, factor, splits - 1)]
+        if op.mnemonic == "muli" and (number := det.constant_integer(op.inputs[1])) is not None:
+            return _summands(op.inputs[0], factor * number, splits - 1)
+    return [(factor, index)]
+
+
+def _address(f: FunctionEmitter, op: det.AccessOp, element: IRType) -> IRValue:
+    """Adds each part of the offset in the outermost loop that can know it.
+
+    An inner loop is left with its own variable and a constant, which addressing modes absorb.
+    """
+    b, buffer, shape = f.b, Buffer.of(f.flat(op.buffer)), shape_of(op.buffer)
+    terms: list[_Term] = []
+    constant = 0
+    for dim, index in enumerate(op.indices):
+        stride = math.prod(size for size in shape[dim + 1 :] if size != DYNAMIC_INDEX)
+        summands = _summands(index, stride, _MAX_SPLITS)
+        if not all(value is None or value in f for _, value in summands):
+            summands = [(stride, index)]
+        for factor, value in summands:
+            if value is None and DYNAMIC_INDEX not in shape[dim + 1 :]:
+                constant += factor
+            elif factor:
+                terms.append(_Term(factor, dim + 1, value))
+
+    def depth_of(term: _Term) -> int:
+        return max(f.depth(op.buffer), f.depth(term.value) if term.value else 0)
+
+    def stride_of(term: _Term) -> IRValue:
+        sizes = zip(buffer.sizes[term.first_dim :], shape[term.first_dim :], strict=True)
+        dynamic = (size for size, declared in sizes if declared == DYNAMIC_INDEX)
+        return reduce(b.mul, dynamic, I64(term.factor % 2**64))
+
+    def advance(pointer: IRValue, stride: IRValue, term: _Term) -> IRValue:
+        offset = b.mul(f[term.value], stride) if term.value else stride
+        return b.gep(pointer, [offset], source_etype=element)
+
+    pointer = buffer.data
+    for term in sorted(terms, key=depth_of):
+        stride = f.hoisted(f.depth(op.buffer), (op.buffer, *term[:2]), partial(stride_of, term))
+        key = op.buffer, id(pointer), term
+        pointer = f.hoisted(depth_of(term), key, partial(advance, pointer, stride, term))
+    return b.gep(pointer, [I64(constant % 2**64)], source_etype=element) if constant else pointer
+
+
+class _Access:
+    def __init__(self, f: FunctionEmitter, op: det.AccessOp) -> None:
+        self.f, self.b, self.op = f, f.b, op
+        self.buffer, self.indices = Buffer.of(f.flat(op.buffer)), f.flat(*op.indices)
+        self.is_bool = det.element_of(op.value_type) == i1
+        self.element = I8 if self.is_bool else lane_type(det.element_of(op.value_type))
+        self.type: IRType = shaped(self.element, det.lanes_of(op.value_type))
+        self.address = _address(f, op, self.element)
+        dims = range(len(self.indices))
+        self.doubtful = [dim for dim in dims if not f.module.indexing.in_bounds(op, dim)]
+
+    def _fits(self, dim: int) -> IRValue:
+        b, index, size = self.b, self.indices[dim], self.buffer.sizes[dim]
+        if (lanes := lanes_along(self.op, dim)) > 1:
+            size = overloaded(b, "usub.sat", size, I64(lanes - 1))
+        return b.icmp_unsigned("<", index, size)
+
+    def all_fit(self, dims: Sequence[int]) -> IRValue:
+        holds = I1(1)
+        for dim in dims:
+            holds = self.b.and_(holds, self._fits(dim))
+        return holds
+
+    def check(self) -> None:
+        for dim in self.doubtful:
+            index, size, lanes = (
+                self.indices[dim],
+                self.buffer.sizes[dim],
+                lanes_along(self.op, dim),
+            )
+            if self.f.is_new_check((self.op.indices[dim], size.get_reference(), lanes)):
+                found = overloaded(self.b, "umax", index, size) if lanes > 1 else index
+                message = f"expected an index below {{}} in dimension {dim}, found {{}}"
+                self.f.require(self._fits(dim), self.op, "bounds", message, size, found)
+
+    def copy_what_fits(self, slot: IRValue, *, outward: bool) -> None:
+        """Between a whole value on the stack and the part of its place that is in the buffer."""
+        b, last = self.b, len(self.indices) - 1
+        index, size, lanes = self.indices[last], self.buffer.sizes[last], lanes_along(self.op, last)
+        first, end = (
+            overloaded(
+                b,
+                "smin",
+                overloaded(b, "smax", overloaded(b, "ssub.sat", edge, index), I64(0)),
+                I64(lanes),
+            )
+            for edge in (I64(0), size)
+        )
+        count = b.select(self.all_fit(range(last)), b.sub(end, first), I64(0))
+        ends = [b.gep(base, [first], source_etype=self.element) for base in (slot, self.address)]
+        size_in_bytes = b.mul(count, I64(det.element_bytes(self.op.value_type)))
+        call(
+            b,
+            "llvm.memcpy.p0.p0.i64",
+            VOID,
+            *(ends[::-1] if outward else ends),
+            size_in_bytes,
+            I1(0),
+        )
+
+
+def _emit_load(f: FunctionEmitter, op: det.LoadOp) -> None:
+    access, b = _Access(f, op), f.b
+    size = det.element_bytes(op.value_type) * (det.lanes_of(op.value_type) or 1)
+    for offset in range(0, size if op.stream else 0, _CACHE_LINE):
+        ahead = b.gep(access.address, [I64(_PREFETCH_DISTANCE + offset)], source_etype=I8)
+        call(b, "llvm.prefetch.p0", VOID, ahead, *_READ_INTO_NEAREST_CACHE)
+    if op.clip and access.doubtful:
+        with b.if_else(access.all_fit(access.doubtful), likely=True) as (whole, partial):
+            with whole:
+                inside, inside_block = b.load(access.address, typ=access.type, align=1), b.block
+            with partial:
+                slot = f.stack_slot(access.type)
+                b.store(access.type(None), slot)
+                access.copy_what_fits(slot, outward=False)
+                clipped, clipped_block = b.load(slot, typ=access.type), b.block
+        value = b.phi(access.type)
+        value.add_incoming(inside, inside_block)
+        value.add_incoming(clipped, clipped_block)
+    else:
+        access.check()
+        value = b.load(access.address, typ=access.type, align=1)
+    f[op.result] = b.icmp_unsigned("!=", value, access.type(None)) if access.is_bool else value
+
+
+def _emit_store(f: FunctionEmitter, op: det.StoreOp) -> None:
+    access, b, value = _Access(f, op), f.b, f[op.value]
+    value = b.zext(value, access.type) if access.is_bool else value
+    if op.clip and access.doubtful:
+        with b.if_else(access.all_fit(access.doubtful), likely=True) as (whole, partial):
+            with whole:
+                b.store(value, access.address, align=1)
+            with partial:
+                slot = f.stack_slot(access.type)
+                b.store(value, slot)
+                access.copy_what_fits(slot, outward=True)
+    else:
+        access.check()
+        b.store(value, access.address, align=1)
+
+
+RULES: dict[type, Rule] = {det.LoadOp: _emit_load, det.StoreOp: _emit_store}
