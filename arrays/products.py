@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..dialects.diagnostics import Fault
-from ..dialects.formats import ACCUMULATIONS, BLOCK_FORMATS
+from ..dialects.formats import ACCUMULATIONS, BLOCK_FORMATS, pairing_conflict
 from ..dialects.values import Stored
 from ..runtime.engine import Engine, thread_count
 from ..runtime.mxarray import MXArray, expect_mxarray
@@ -18,9 +18,8 @@ from .inputs import check_choice
 @cache
 def _matmul(backend: str, lhs_format: str, rhs_format: str, rank: int, accumulate: str) -> Engine:
     check_choice("an accumulation", ACCUMULATIONS, accumulate)
-    if BLOCK_FORMATS[lhs_format].block_size != BLOCK_FORMATS[rhs_format].block_size:
-        found = f"{lhs_format} and {rhs_format}"
-        raise Fault("shape", f"expected formats of one block size, found {found}")
+    if needed := pairing_conflict(BLOCK_FORMATS[lhs_format], BLOCK_FORMATS[rhs_format], accumulate):
+        raise Fault("shape", f"expected {needed}, found {lhs_format} and {rhs_format}")
     lhs, rhs = mx_type(rank, lhs_format, rank - 1), mx_type(rank, rhs_format, rank - 2)
     result = tensor_type(rank, "f32")
     line = f'%c = mx.matmul %a, %b {{accumulate = "{accumulate}"}} : {lhs}, {rhs} -> {result}'

@@ -13,7 +13,8 @@ from .storage import is_stored, part_types
 
 MAX_CALL_DEPTH = 32
 
-_DIALECTS = ("det", "mx", "arith")
+_DIALECTS = ("det", "mx", "ace", "arith")
+_REGISTER_TYPES = ("ace.tile", "ace.bsr")
 _UPSTREAM_OPS = (
     *("func.call", "func.return"),
     *("scf.for", "scf.if", "scf.while", "scf.condition", "scf.yield"),
@@ -82,8 +83,12 @@ def _check_runnable(function: FuncOp) -> None:
         blocks = [block for region in op.regions for block in region.blocks]
         if len(blocks) > len(op.regions):
             _refuse(op, "one block in each region", "several")
+        if isinstance(op, FuncOp):
+            for each in (*op.function_type.inputs, *op.function_type.outputs):
+                if each.name in _REGISTER_TYPES:
+                    _refuse(op, "tiles and block scales to stay within a function", each)
         for value in (*op.results, *(argument for block in blocks for argument in block.args)):
-            if not _can_hold(value.type):
+            if not _can_hold(value.type) and value.type.name not in _REGISTER_TYPES:
                 _refuse(op, "a scalar, 1-D vector, row-major memref or tensor", value.type)
 
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 SCALE_RULES = ("floor", "ceil", "even", "rceil")
 ROUNDINGS = ("even", "away", "ties_zero", "zero", "stochastic")
-ACCUMULATIONS = ("block",)
+ACCUMULATIONS = ("block", "ace")
+ACE_PROFILES = ("spec", "sde")
 
 
 @dataclass(frozen=True)
@@ -181,3 +182,19 @@ BLOCK_FORMATS: dict[str, BlockFormat] = {
         BlockFormat("nvfp4", E2M1, scale=E4M3, block_size=16, has_tensor_scale=True),
     )
 }
+
+
+def without_specials(number: ElementFormat) -> ElementFormat:
+    """The format as ACE's outer products read it, where Inf and NaN codes are larger numbers."""
+    return replace(number, specials="none") if isinstance(number, FloatFormat) else number
+
+
+def pairing_conflict(lhs: BlockFormat, rhs: BlockFormat, accumulate: str) -> str | None:
+    """What a matmul would need of these formats and does not find, if anything."""
+    if lhs.block_size != rhs.block_size:
+        return f"blocks of {lhs.block_size} on both sides"
+    if accumulate == "ace" and (
+        lhs.scale is not E8M0 or (lhs.element is INT8) != (rhs.element is INT8)
+    ):
+        return "a pairing that ACE can express: two of MXFP8, MXFP6 and MXFP4, or MXINT8 twice"
+    return None

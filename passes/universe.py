@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.universe import Universe
 
-_DIALECTS = {"det": "..dialects.det:Det", "mx": "..dialects.mx:MX"}
+_DIALECTS = {"ace": "..dialects.ace:ACE", "det": "..dialects.det:Det", "mx": "..dialects.mx:MX"}
 
 _PASSES = {
     "convert-mx-to-det": ".mx:ConvertMXToDet",

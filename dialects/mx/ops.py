@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import IntegerType, StringAttr, TensorType, bf16, f16, f32, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -11,31 +11,30 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
 )
-from xdsl.traits import NoMemoryEffect, OpTrait
+from xdsl.traits import NoMemoryEffect
 from xdsl.utils.hints import isa
 
-from ..formats import ACCUMULATIONS, E8M0, ROUNDINGS, SCALE_RULES, NumberFormat
+from ..formats import (
+    ACCUMULATIONS,
+    ACE_PROFILES,
+    E8M0,
+    ROUNDINGS,
+    SCALE_RULES,
+    NumberFormat,
+    pairing_conflict,
+)
 from ..storage import format_shape, may_equal, narrow_format, shape_of
-from ..verification import expect, expect_one_of
+from ..verification import NoStrayOptions, expect, expect_one_of, expect_product_shapes
 from .types import MXTensorType
 
 WIDE_FLOATS = (f32, bf16, f16)
 
 _RANDOM_FORM = "(`seed` $seed^)? (`random_bits` `(` $random_bits^ `:` type($random_bits) `)`)?"
-
-
-class NoStrayOptions(OpTrait):
-    """A misspelt option would pass for an annotation. Those carry a prefix, as in `my.note`."""
-
-    def verify(self, op: Operation) -> None:
-        options = [name for name in op.properties if name != "operandSegmentSizes"]
-        expected = f"an option among {', '.join(sorted(options))}" if options else "no option"
-        for name in op.attributes:
-            expect("." in name, expected, f"'{name}'")
 
 
 class MXOp(IRDLOperation):
@@ -339,8 +338,13 @@ class MatmulOp(MXOp):
     from +0. For each block along K, ascending, t is the exact dot product of the two blocks times
     both scales, rounded once to f32 (an exact zero is +0), and then acc = acc + t in f32. NaN and
     Inf elements follow IEEE, and a NaN scale gives NaN even against zeros. NVFP4's two tensor
-    scales are multiplied together in f32, and the result by that. Sizes that disagree are a
-    `shape` fault.
+    scales are multiplied together in f32, and the result by that.
+
+    Under `ace`, the bits are those of a zero tile that takes one ACE outer product for each four
+    elements of whole blocks, ascending, in the given `profile`. FP4 and FP6 are widened to E4M3.
+    ACE cannot express NVFP4, or MXINT8 against a float format.
+
+    Sizes that disagree are a `shape` fault.
 
     ```mlir
     %c = mx.matmul %a, %b {accumulate = "block"}
@@ -352,6 +356,7 @@ class MatmulOp(MXOp):
     lhs = operand_def(MXTensorType)
     rhs = operand_def(MXTensorType)
     accumulate = prop_def(StringAttr, default_value=StringAttr("block"))
+    profile = opt_prop_def(StringAttr)
     result = result_def(TensorType)
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)"
@@ -359,20 +364,15 @@ class MatmulOp(MXOp):
     def verify_(self) -> None:
         expect_one_of("an accumulation", ACCUMULATIONS, self.accumulate.data)
         lhs, rhs = tensor_type(self.lhs), tensor_type(self.rhs)
-        rank, rhs_rank = lhs.get_num_dims(), rhs.get_num_dims()
-        expect(rank >= 2, "a left side of rank 2 or more", lhs)
-        expect(rhs_rank in (2, rank), "a right side of rank 2 or of the left side's rank", rhs)
-        expect(lhs.axis == rank - 1, f"a left side blocked along K, axis {rank - 1}", lhs)
-        expect(rhs.axis == rhs_rank - 2, f"a right side blocked along K, axis {rhs_rank - 2}", rhs)
-        size = lhs.format.block_size
-        expect(rhs.format.block_size == size, f"blocks of {size} on both sides", rhs)
-        *batch, rows, depth = lhs.get_shape()
-        columns = rhs.get_shape()[-1]
-        wanted = [*(batch if rhs_rank > 2 else []), depth, columns]
-        fits = may_equal(rhs.get_shape(), wanted)
-        expect(fits, f"a right side of shape {format_shape(wanted)}", rhs)
-        result_type = TensorType(f32, [*batch, rows, columns])
-        expect(self.result.type == result_type, result_type, self.result.type)
+        expect_product_shapes(self.lhs, self.rhs, self.result, f32)
+        for side, tensor, axis in (("left", lhs, -1), ("right", rhs, -2)):
+            axis += tensor.get_num_dims()
+            expect(tensor.axis == axis, f"a {side} side blocked along K, axis {axis}", tensor)
+        conflict = pairing_conflict(lhs.format, rhs.format, self.accumulate.data)
+        expect(conflict is None, conflict, f"{lhs.format.name} and {rhs.format.name}")
+        if self.profile is not None:
+            expect(self.accumulate.data == "ace", "a profile only with 'ace'", self.accumulate)
+            expect_one_of("a profile", ACE_PROFILES, self.profile.data)
 
 
 def tensor_type(value: SSAValue) -> MXTensorType:

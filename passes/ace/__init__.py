@@ -1,0 +1,1 @@
+"""Passes to, on and from the `ace` dialect."""
