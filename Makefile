@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test lint docs bench
 
 install: .venv/installed
 
@@ -24,3 +24,7 @@ lint: install
 
 docs: install
 	$(BIN)/python docs/generate_reference.py
+
+bench: install
+	$(BIN)/pip install --quiet threadpoolctl
+	$(BIN)/python benchmarks/run.py

@@ -1,0 +1,1 @@
+"""Each module has a list `CASES`, and is named in `SUITES` of run.py."""

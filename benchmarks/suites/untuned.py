@@ -1,0 +1,70 @@
+"""Shapes, formats and data that the kernels were not tuned for."""
+
+import numpy as np
+from ml_dtypes import bfloat16
+
+from cases import conversion, matmul
+from workloads import Floats, Product, dequantizing, quantizing
+
+_CUBE = (1024, 1024, 1024)
+_SHAPES = (
+    (8, 32, 8),
+    (64, 64, 64),
+    (257, 255, 253),
+    (1001, 999, 1003),
+    (4096, 32, 4096),
+    (4096, 4096, 1),
+    (16, 65536, 16),
+    (32, 128, 128, 128),
+    (1024, 8, 64, 8),
+)
+_PAIRS = (
+    ("nvfp4", "nvfp4"),
+    ("mxfp4", "mxint8"),
+    ("mxfp6_e3m2", "mxfp4"),
+    ("mxfp8_e4m3", "mxfp4"),
+    ("mxfp8_e4m3", "mxfp8_e5m2"),
+)
+
+
+def _one_nan(x: Floats, w: Floats) -> None:
+    w[0, 0] = np.nan
+
+
+def _tiny_values(x: Floats, w: Floats) -> None:
+    x *= 2.0**-55
+    w *= 2.0**-55
+
+
+def _wide_blocks(x: Floats, w: Floats) -> None:
+    """An outlier in each block spreads its elements over all of E5M2's range."""
+    x[:, ::32] *= 2.0**24
+    w[::32] *= 2.0**24
+
+
+CASES = [
+    *(matmul(Product("mxfp4", "mxfp4", shape)) for shape in _SHAPES),
+    matmul(Product("mxint8", "mxfp4", (1, 4096, 4096))),
+    *(
+        matmul(Product("mxint8", "mxfp4", (rows, 4096, 4096)), reused=True)
+        for rows in (2, 3, 4, 8, 16, 32, 64)
+    ),
+    *(
+        matmul(Product(format, format, (1, 4096, 4096)), reused=True)
+        for format in ("mxint8", "mxfp8_e4m3", "nvfp4")
+    ),
+    *(matmul(Product(lhs, rhs, _CUBE)) for lhs, rhs in _PAIRS),
+    matmul(Product("mxfp4", "mxfp4", _CUBE), "one NaN scale", spoil=_one_nan),
+    matmul(Product("mxfp4", "mxfp4", _CUBE), "every guard fails", spoil=_tiny_values),
+    matmul(Product("mxfp8_e5m2", "mxfp8_e5m2", _CUBE), "every guard fails", spoil=_wide_blocks),
+    matmul(Product("mxfp4", "mxfp4", (4096, 4096, 4096)), threads=2),
+    conversion("quantize", quantizing, "nvfp4"),
+    conversion("quantize", quantizing, "mxfp4", shape=(4099, 4001)),
+    conversion("quantize", quantizing, "mxfp4", shape=(524288, 32)),
+    conversion("quantize", quantizing, "mxfp4", "axis 0", axis=0),
+    conversion("quantize", quantizing, "mxfp4", "from bf16", dtype=bfloat16),
+    conversion("quantize", quantizing, "mxfp4", "rceil", scale_rule="rceil"),
+    conversion("quantize", quantizing, "mxfp4", "stochastic", rounding="stochastic", seed=1),
+    conversion("dequantize", dequantizing, "nvfp4"),
+    conversion("dequantize", dequantizing, "mxfp4", "axis 0", axis=0),
+]
