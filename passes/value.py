@@ -172,6 +172,10 @@ class Value:
         picked = DenseArrayBase.from_list(i32, chosen)
         return self.builder.pure(det.ShuffleOp, [self, second or self], target, picks=picked)
 
+    def joined(self, high: Value) -> Value:
+        """These lanes, then those of another vector of the same type."""
+        return self.shuffle(range(2 * (self.lanes or 0)), high)
+
     def reduce(self, kind: str) -> Value:
         order = StringAttr("tree")
         return self.builder.pure(

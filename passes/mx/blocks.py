@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ...dialects.mx import MXTensorType
 from ..builder import Builder
+from ..shuffles import transposed
 from ..tensors import product
 from ..value import Value
 
@@ -96,7 +97,7 @@ class BlockWalk:
                     ]
                     origins, goals = ends if inward else ends[::-1]
                     rows = [b.load(*origin, lanes=_SQUARE, clip=inward) for origin in origins]
-                    for row, goal in zip(_transposed(rows), goals, strict=True):
+                    for row, goal in zip(transposed(rows), goals, strict=True):
                         b.store(row, *goal, clip=not inward)
 
             tile = [_TILE_LINES, _TILE_LENGTH]
@@ -112,21 +113,3 @@ class BlockWalk:
                     b.store(vector, scratch, line, block * size)
             for dense, scratch in zip(targets, outputs, strict=True):
                 copy(dense, scratch, inward=False)
-
-
-def _transposed(rows: Sequence[Value]) -> list[Value]:
-    """Swaps the off-diagonal quarters of a square, then those of each quarter, and so on."""
-    square, size = list(rows), len(rows)
-    half = size // 2
-    while half:
-        upper = [size + lane - half if lane & half else lane for lane in range(size)]
-        lower = [size + lane if lane & half else lane + half for lane in range(size)]
-        for row in range(size):
-            if not row & half:
-                top, bottom = square[row], square[row + half]
-                square[row], square[row + half] = (
-                    top.shuffle(upper, bottom),
-                    top.shuffle(lower, bottom),
-                )
-        half //= 2
-    return square

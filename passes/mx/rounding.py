@@ -20,11 +20,16 @@ def magnitude_bits(numbers: Value) -> Value:
 
 
 def round_magnitudes(
-    magnitudes: Value, element: ElementFormat, rounding: str, random: Value | None
+    magnitudes: Value,
+    element: ElementFormat,
+    rounding: str,
+    random: Value | None,
+    saturates: bool = True,
 ) -> Value:
-    """The saturated, unsigned i8 code of each magnitude."""
-    clipped = magnitudes.apply("minui", number_to_bits(element.max_value, f32))
+    """The unsigned i8 code of each magnitude. Unless saturated, overflow is `max_code` + 1."""
     shift = _FRACTION - element.fraction_bits
+    limit = number_to_bits(element.max_value, f32) + (0 if saturates else 1 << shift)
+    clipped = magnitudes.apply("minui", limit)
     if isinstance(element, FloatFormat):
         binade = (clipped & F32_INF).max(exponent_bits(element.emin))
         first_code = (binade >> shift) - (exponent_bits(element.emin) >> shift)
