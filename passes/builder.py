@@ -39,6 +39,10 @@ class Builder:
     def wrap(self, values: Sequence[SSAValue]) -> list[Value]:
         return [Value(self, value) for value in values]
 
+    def adopt(self, values: Sequence[Value]) -> list[Value]:
+        """Another builder's values, whose operators then insert here."""
+        return self.wrap([value.ssa for value in values])
+
     def place(self, op: Operation) -> list[Value]:
         """Inserts an op as it is."""
         if isinstance(point := self._point, Block):

@@ -1,17 +1,22 @@
 """Clean-up that keeps every bit and every fault."""
 
+import math
 from collections import ChainMap
 from collections.abc import Hashable, Sequence
 
 from xdsl.context import Context
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import IsolatedFromAbove
 
 from ..dialects import det
+from ..dialects.diagnostics import MAX_BUFFER_BYTES
+from ..dialects.storage import shape_of
 from .builder import Builder, replace
 from .indexing import Indexing
+from .value import Value
 
 
 class DetSimplify(ModulePass):
@@ -40,6 +45,8 @@ def _share(block: Block, seen: ChainMap[Hashable, Operation], indexing: Indexing
             # A kept body must go on using only what follows from its argument.
             is_apart = isinstance(op, det.KeepOp) or op.has_trait(IsolatedFromAbove)
             _share(inner, ChainMap() if is_apart else seen.new_child(), indexing)
+        if isinstance(op, det.ForOp | scf.IfOp):
+            _drop_unchanged_results(op)
         if not isinstance(op, det.DetOp) or op.TOUCHES_MEMORY or not op.results:
             continue
         known = _known_results(op, indexing)
@@ -48,6 +55,41 @@ def _share(block: Block, seen: ChainMap[Hashable, Operation], indexing: Indexing
             known = earlier.results if (earlier := seen.setdefault(key, op)) is not op else None
         if known is not None:
             replace(op, Builder(op).wrap(known))
+
+
+def _drop_unchanged_results(op: det.ForOp | scf.IfOp) -> None:
+    """A loop need not carry what it never changes, nor a branch yield the same from both arms."""
+    yields = [block.last_op for region in op.regions for block in region.blocks if block.last_op]
+    carried = op.body.block.args[1:] if isinstance(op, det.ForOp) else None
+    known: dict[int, SSAValue] = {}
+    for number, yielded in enumerate(yields[0].operands):
+        if yielded is (yields[-1].operands if carried is None else carried)[number]:
+            known[number] = yielded if carried is None else op.operands[1 + number]
+    if not known:
+        return
+
+    def others(values: Sequence[SSAValue]) -> list[SSAValue]:
+        return [value for number, value in enumerate(values) if number not in known]
+
+    for terminator in yields:
+        terminator.operands = others(terminator.operands)
+    for number, value in known.items() if carried else ():
+        assert carried is not None
+        carried[number].replace_all_uses_with(value)
+        carried[number].block.erase_arg(carried[number])
+    b = Builder(op)
+    fewer = op.create(
+        operands=[op.operands[0], *others(op.operands[1:])],
+        result_types=[result.type for result in others(op.results)],
+        properties=op.properties,
+        attributes=op.attributes,
+        location=op.location,
+        regions=[op.detach_region(region) for region in op.regions],
+    )
+    results = iter(b.place(fewer))
+    replace(
+        op, [Value(b, known[n]) if n in known else next(results) for n in range(len(op.results))]
+    )
 
 
 def _known_results(op: det.DetOp, indexing: Indexing) -> Sequence[SSAValue] | None:
@@ -69,8 +111,17 @@ def _erase_stores_if_unread(alloc: det.AllocOp, indexing: Indexing) -> None:
                 replace(user, [])
 
 
+def _is_too_large(alloc: det.AllocOp) -> bool:
+    """Whether its constant sizes alone make it a fault, however much memory there is."""
+    sizes = (alloc.size(dim) for dim in range(len(shape_of(alloc.result))))
+    known = (size if isinstance(size, int) else det.constant_integer(size) or 1 for size in sizes)
+    return math.prod(known) * det.element_bytes(alloc.result.type) > MAX_BUFFER_BYTES
+
+
 def _erase_if_dead(op: Operation, indexing: Indexing) -> None:
     is_unused = bool(op.results) and all(result.first_use is None for result in op.results)
+    if isinstance(op, det.AllocOp) and _is_too_large(op):
+        return
     if is_unused and isinstance(op, det.DetOp) and not op.regions and not indexing.may_fault(op):
         op.detach()
         op.erase()

@@ -39,7 +39,7 @@ class DetThreadLoops(ModulePass):
                 loop.operands = [*loop.counts, estimate.b.index(estimate.work(loop)).ssa]
 
 
-def _counts(op: Operation) -> list[SSAValue]:
+def counts_of(op: Operation) -> list[SSAValue]:
     if isinstance(op, det.ParallelOp):
         return list(op.counts)
     return [op.count] if isinstance(op, det.ForOp) else []
@@ -58,7 +58,7 @@ def _own_work(op: Operation) -> int:
 
 def _most_work(op: Operation, indexing: Indexing) -> float:
     work: float = _own_work(op) + sum(_most_work(inner, indexing) for inner in _inner_ops(op))
-    for count in _counts(op):
+    for count in counts_of(op):
         most = indexing.most(count)
         work *= float("inf") if most is None else max(most, 1)
     return work
@@ -76,7 +76,7 @@ class _Estimate:
         inner = _inner_ops(op)
         straight = sum(_own_work(each) for each in inner if not each.regions)
         work = sum((self.work(each) for each in inner if each.regions), self.b.index(straight))
-        return product(self.b, [self._at_start(count) for count in _counts(op)]) * work
+        return product(self.b, [self._at_start(count) for count in counts_of(op)]) * work
 
     def _at_start(self, value: SSAValue, depth: int = 0) -> Value:
         """An index as it will be in the first iteration."""

@@ -165,8 +165,8 @@ class Indexing:
         if isinstance(maker, det.KeepOp):
             return self.size(maker.yielded[maker.kept.index(source)], dim, depth + 1)
         if isinstance(maker, det.ContractOp):
-            side = maker.rhs if dim == 2 else maker.lhs
-            return self.size(side.codes, min(dim, 1), depth + 1)
+            side, dim = (maker.rhs, maker.columns_dim) if dim == 2 else (maker.lhs, dim)
+            return self.size(side.codes, dim, depth + 1)
         return Polynomial.of(Dimension(source, dim))
 
     def shape(self, source: SSAValue, depth: int = 0) -> list[Polynomial]:

@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 
+from .ace.to_det import ConvertAceToDet
 from .contraction import DetChooseArithmetic, DetTileAndPack
 from .convert_arith_to_det import ConvertArithToDet
 from .convert_scf_to_det import ConvertScfToDet
@@ -20,14 +21,21 @@ from .machine_pass import MachinePass
 from .mx import ConvertMXToDet
 
 
-def det_passes() -> tuple[ModulePass, ...]:
-    return ConvertArithToDet(), ConvertScfToDet(), ConvertMXToDet(), DetSimplify(), DetFuseLoops()
+def det_passes(machine: Machine) -> tuple[ModulePass, ...]:
+    return (
+        ConvertArithToDet(),
+        ConvertScfToDet(),
+        ConvertMXToDet(),
+        ConvertAceToDet(**asdict(machine)),
+        DetSimplify(),
+        DetFuseLoops(),
+    )
 
 
 def cpu_passes(machine: Machine) -> tuple[ModulePass, ...]:
     options = asdict(machine)
     return (
-        *det_passes(),
+        *det_passes(machine),
         DetChooseArithmetic(**options),
         DetTileAndPack(**options),
         DetSplitLoops(),
@@ -38,13 +46,13 @@ def cpu_passes(machine: Machine) -> tuple[ModulePass, ...]:
     )
 
 
-class LowerToDet(ModulePass):
-    """Converts `arith`, `scf.for` and `mx`, then simplifies and fuses. It needs no machine."""
+class LowerToDet(MachinePass):
+    """Converts `arith`, `scf.for`, `mx` and `ace`, then simplifies and fuses."""
 
     name = "lower-to-det"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        PassPipeline(det_passes()).apply(ctx, op)
+        PassPipeline(det_passes(self.machine)).apply(ctx, op)
 
 
 class LowerToCPU(MachinePass):

@@ -9,7 +9,9 @@ from xdsl.universe import Universe
 _DIALECTS = {"ace": "..dialects.ace:ACE", "det": "..dialects.det:Det", "mx": "..dialects.mx:MX"}
 
 _PASSES = {
+    "convert-mx-to-ace": ".ace.from_mx:ConvertMXToAce",
     "convert-mx-to-det": ".mx:ConvertMXToDet",
+    "convert-ace-to-det": ".ace.to_det:ConvertAceToDet",
     "convert-arith-to-det": ".convert_arith_to_det:ConvertArithToDet",
     "convert-scf-to-det": ".convert_scf_to_det:ConvertScfToDet",
     "det-simplify": ".det_simplify:DetSimplify",

@@ -1,8 +1,9 @@
 """The contraction: the one op behind every kind of matmul."""
 
+from dataclasses import replace
 from typing import ClassVar, NamedTuple, Self
 
-from xdsl.dialects.builtin import IntAttr, MemRefType, StringAttr, f32, i8, i32
+from xdsl.dialects.builtin import IntAttr, MemRefType, StringAttr, bf16, f16, f32, i8, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, result_def, var_operand_def
 from xdsl.parser import Parser
@@ -11,6 +12,7 @@ from xdsl.printer import Printer
 from ..formats import (
     BF16,
     BLOCK_FORMATS,
+    E8M0,
     F16,
     F32,
     I8,
@@ -19,6 +21,7 @@ from ..formats import (
     ElementFormat,
     ExponentFormat,
     FloatFormat,
+    without_specials,
 )
 from ..storage import format_shape, may_equal, shape_of
 from ..verification import expect, expect_one_of
@@ -36,10 +39,17 @@ UNSCALED_BLOCK_SIZE = 32
 
 STEP_FORMATS: dict[str, dict[str, BlockFormat] | dict[str, ElementFormat]] = {
     "round": BLOCK_FORMATS,
-    "flush": BLOCK_FORMATS,
+    "flush": {
+        name: replace(block, element=without_specials(block.element))
+        for name, block in BLOCK_FORMATS.items()
+        if block.scale is E8M0
+    },
     "wrap": {number.name: number for number in (I8, U8)},
     "fuse": {number.name: number for number in (F32, F16, BF16)},
+    "pair": {BF16.name: BF16},
 }
+_FIXED_GROUPS = {"fuse": 1, "pair": 2}
+_ELEMENT_TYPES: dict[str, Attribute] = {str(each): each for each in (f32, f16, bf16)}
 ARITHMETICS = ("i16", "i32", "f32", "f64", "f64x2")
 
 
@@ -50,24 +60,27 @@ class Factor(NamedTuple):
     scale: FloatFormat | ExponentFormat | None
     block_size: int
     codes: SSAValue
+    """Packed codes, or a plain matrix if there is no scale."""
     scales: SSAValue | None
 
 
 @irdl_op_definition
 class ContractOp(DetOp):
-    """result[b, m, n] folds lhs[b, m, k] × rhs[b, n, k] over k, in ascending groups.
+    """result[b, m, n] folds the products of row m and column n over k, in ascending groups.
 
-    Each side is a buffer of packed little-endian codes, [batch, lines, blocks, bytes], followed
-    for a block format by its scales, [batch, lines, blocks]. An unscaled format has blocks of 32.
-    The fold starts from a last operand of the result's type, or else from +0. With S the exact
-    sum of a group's products times both scales, each step is one of:
+    For a block format, each side is its packed little-endian codes, [batch, lines, blocks, bytes],
+    and then its scales, [batch, lines, blocks]. Otherwise the sides are plain matrices,
+    [batch, M, K] and [batch, K, N], and zeros fill the last group. The fold starts from a last
+    operand of the result's type, or else from +0. With S the exact sum of a group's products times
+    both scales, and Z making a subnormal a signed zero, each step is one of:
 
     | step | formats | acc becomes |
     |---|---|---|
     | `round` | block formats | acc + t in f32, where t is S rounded to f32 |
-    | `flush` | block formats | Z(Z(acc) + t), where t is S rounded to 24 bits, then to Inf or a signed zero outside f32's normal range, and Z makes a subnormal a signed zero |
+    | `flush` | the OCP formats, with FP8's Inf and NaN codes read as numbers | Z(Z(acc) + t), where t is S rounded to 24 bits, then to Inf or a signed zero outside f32's normal range |
     | `wrap` | `i8`, `u8` | acc + S in i32, wrapping |
     | `fuse` | `f32`, `f16`, `bf16`, in groups of 1 | acc + S, rounded once to f32 |
+    | `pair` | `bf16`, in groups of 2 | Z(Z(acc) + Z(p + q)) in f32, where p and q are the f32 products of the elements under Z |
 
     Under `round` and `flush`, an S of exactly zero gives t = +0. Inf and NaN elements follow
     IEEE, and a NaN scale gives NaN even against zeros. Any NaN result is the one NaN. Sizes that
@@ -111,6 +124,11 @@ class ContractOp(DetOp):
         return self._factor(self.rhs_format, self._buffers_per_side)
 
     @property
+    def columns_dim(self) -> int:
+        """The dimension of the right side that counts the result's columns."""
+        return 2 if self.rhs.scale is None else 1
+
+    @property
     def start(self) -> SSAValue | None:
         return self.inputs[-1] if len(self.inputs) > 2 * self._buffers_per_side else None
 
@@ -129,10 +147,21 @@ class ContractOp(DetOp):
         size = self.lhs.block_size
         expect(self.rhs.block_size == size, f"blocks of {size} on both sides", self.rhs.block_size)
         expect(group > 0 and size % group == 0, f"a group that divides {size}", group)
-        expect(step != "fuse" or group == 1, "a group of 1 for step 'fuse'", group)
-        self._verify_buffers()
+        wanted = _FIXED_GROUPS.get(step, group)
+        expect(group == wanted, f"a group of {wanted} for step '{step}'", group)
+        shape = self._verify_matrices() if self.lhs.scale is None else self._verify_blocks()
+        result_type = MemRefType(i32 if step == "wrap" else f32, shape)
+        for value in (self.result, self.start or self.result):
+            expect(value.type == result_type, result_type, value.type)
 
-    def _verify_buffers(self) -> None:
+    def _verify_matrices(self) -> tuple[int, int, int]:
+        for factor in (self.lhs, self.rhs):
+            _expect_buffer(factor.codes, 3, _ELEMENT_TYPES.get(factor.element.name, i8))
+        (batch, rows, depth), columns = shape_of(self.lhs.codes), shape_of(self.rhs.codes)[2]
+        _expect_shape(self.rhs.codes, (batch, depth, columns))
+        return batch, rows, columns
+
+    def _verify_blocks(self) -> tuple[int, int, int]:
         _expect_buffer(self.lhs.codes, 4, i8)
         _expect_buffer(self.rhs.codes, 4, i8)
         batch, rows, blocks, _ = shape_of(self.lhs.codes)
@@ -144,10 +173,7 @@ class ContractOp(DetOp):
             if factor.scales is not None:
                 _expect_buffer(factor.scales, 3, i8)
                 _expect_shape(factor.scales, (batch, lines, blocks))
-        accumulator = i32 if self.step.data == "wrap" else f32
-        result_type = MemRefType(accumulator, (batch, rows, columns))
-        for value in (self.result, self.start or self.result):
-            expect(value.type == result_type, result_type, value.type)
+        return batch, rows, columns
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:

@@ -7,21 +7,19 @@ The methods build scalar code for one output; vectorization makes a register til
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from xdsl.dialects.builtin import f32, f64, i32
+from xdsl.dialects.builtin import f32, i1, i32
 from xdsl.ir import Attribute
 
 from ...dialects import det
-from ...dialects.formats import F32
+from ...dialects.formats import E8M0, ElementFormat, FloatFormat
 from ..builder import Builder, Index
-from ..codes import F32_INF, F32_SIGN
+from ..codes import F32_QUIET
+from ..exact import add_with_flush, exponent_distance, narrowed_with_flush
 from ..machine import Machine
 from ..value import Value
-
-# The least magnitude that 24 bits round up to the least normal f32.
-_FLUSH_BELOW = 2.0**F32.emin * (1 - 2.0**-25)
 
 
 @dataclass(frozen=True)
@@ -66,8 +64,6 @@ class Arithmetic(ABC):
     name: ClassVar[str]
     slot_type: ClassVar[Attribute]
 
-    spare_registers: ClassVar[int] = 4
-    """What a register tile leaves free for operands and products."""
     scales_in_stage: ClassVar[bool] = False
     """Whether operands that are decoded for many rows get multiplied by their factor."""
 
@@ -88,6 +84,11 @@ class Arithmetic(ABC):
     @staticmethod
     def cell_bits(side: det.Factor) -> int:
         return 1 << (side.element.bits - 1).bit_length()
+
+    @property
+    def spare_registers(self) -> int:
+        """What a register tile leaves free for operands and products."""
+        return 4 if self.group in (1, self.block_size) else 8
 
     @property
     def operands_per_word(self) -> int:
@@ -115,22 +116,43 @@ class Arithmetic(ABC):
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
         """One step. The accumulator is asked for late, since the sums need the registers."""
 
-    def multiply_add(self, first: Value, second: Value, addend: Value) -> Value:
-        """For a product that is exact, so that fusing changes nothing."""
-        return first.apply("fma", second, addend) if self.machine.fma else first * second + addend
+    def fold_block(self, site: Site, accumulator: Callable[[], Value]) -> Value:
+        b, groups = site.b, self.block_size // self.group
+        if groups == 1:
+            return self.fold_group(site, b.index(0), accumulator)
 
-    def flushed(self, number: Value) -> Value:
-        if self.step != "flush":
-            return number
-        bits = number.bits_as(i32)
-        return (bits & F32_INF).eq(0).select(bits & F32_SIGN, bits).bits_as(f32)
+        def fold_groups(is_fast: bool) -> list[Value]:
+            decided = replace(site, is_fast=b.constant(is_fast, i1))
+
+            def fold(group: Value, carried: Value) -> list[Value]:
+                return [self.fold_group(decided, group, lambda: carried)]
+
+            return b.fold(groups, [accumulator()], fold)
+
+        return b.branch(site.is_fast, lambda: fold_groups(True), lambda: fold_groups(False))[0]
 
     def accumulate(self, accumulator: Value, term: Value) -> Value:
         """Takes in an f64 term that is exact, or rounded to odd."""
-        assert term.type == f64
-        if self.rhs.scale is not None and self.rhs.scale.name != "e8m0":
+        if self.step == "flush":
+            return add_with_flush(accumulator, narrowed_with_flush(term))
+        if self.rhs.scale is not E8M0:
             # Under a zero or negative scale, an exact zero might be −0.
             term = term + 0.0
-        if self.step == "flush":
-            term = (term.apply("absf") < _FLUSH_BELOW).select(term * 0.0, term)
-        return self.flushed(self.flushed(accumulator) + term.cast("truncf", f32))
+        return accumulator + term.cast("truncf", f32)
+
+    @property
+    def unit_exponent(self) -> int:
+        """That of the least product."""
+        return self.lhs.element.unit_exponent + self.rhs.element.unit_exponent
+
+
+def guarded_scale(codes: Value, element: ElementFormat, scale: Value) -> tuple[Value, Value]:
+    """A scale that serves as well, and how far its exponent lies from zero."""
+    magnitudes = codes & element.magnitude_mask if isinstance(element, FloatFormat) else codes
+    # Blocks of zeros are common, and their least of all scales would fail the guard.
+    (usable,) = codes.builder.branch(
+        scale.bits_as(i32).eq(F32_QUIET),
+        lambda: [magnitudes.reduce("ori").eq(0).select(1.0, scale)],
+        lambda: [scale],
+    )
+    return usable, exponent_distance(usable.bits_as(i32))

@@ -9,10 +9,10 @@ from ...dialects.locations import position_of
 from ..machine import Machine
 from ..machine_pass import MachinePass
 from .arithmetic import Arithmetic
-from .floats import CompensatedSums, DoubleSums, FusedSums
+from .floats import CompensatedSums, DoubleSums, FusedSums, PairSums
 from .integers import ByteSums, WordSums
 
-_CHEAPEST_FIRST = (ByteSums, WordSums, FusedSums, DoubleSums, CompensatedSums)
+_CHEAPEST_FIRST = (ByteSums, WordSums, FusedSums, PairSums, DoubleSums, CompensatedSums)
 
 
 class DetChooseArithmetic(MachinePass):
@@ -22,7 +22,7 @@ class DetChooseArithmetic(MachinePass):
     |---|---|---|
     | `i16` | pairs of bytes | two steps or more of a group fit 16 bits; needs `byte_ops` |
     | `i32` | pairs of 16-bit integers | both elements, counted in units, fit 16 bits |
-    | `f32` | by fused multiply-add | the step is `fuse` |
+    | `f32` | floats | the step is `fuse` or `pair` |
     | `f64` | doubles | a group's sum fits 53 bits |
     | `f64x2` | doubles, keeping each rounding error if a guard finds it needed | always |
 

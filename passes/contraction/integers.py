@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import f32, f64, i8, i16, i32
 
 from ...dialects import det
 from ...dialects.formats import F32, ElementFormat, FloatFormat, IntegerFormat
-from ..codes import F32_QUIET
+from ..exact import SAFE_FROM_FLUSHING, multiply_add
 from ..machine import Machine
 from ..value import Value
-from .arithmetic import Arithmetic, Block, Site, group_of
+from .arithmetic import Arithmetic, Block, Site, group_of, guarded_scale
 
 _I16_MAX = (1 << 15) - 1
 # With sums under 2^24 and units down to 2^-12, scales this near to 1 keep every term a normal f32.
@@ -54,13 +54,16 @@ class IntegerSums(Arithmetic):
     """An operand is a word of several elements, which one `det.pair_dot` takes in at once."""
 
     slot_type: ClassVar = i32
-    spare_registers: ClassVar = 6
     elements_per_operand: ClassVar[int]
 
     def __init__(self, op: det.ContractOp, machine: Machine) -> None:
         super().__init__(op, machine)
-        self.supply = None if self.step == "wrap" else _SCALE_EXPONENTS
-        self._unit_exponent = self.lhs.element.unit_exponent + self.rhs.element.unit_exponent
+        flush_supply = SAFE_FROM_FLUSHING + self.unit_exponent
+        self.supply = {"round": _SCALE_EXPONENTS, "flush": flush_supply}.get(self.step)
+
+    @property
+    def spare_registers(self) -> int:
+        return max(super().spare_registers, 6)
 
     @staticmethod
     def cell_bits(side: det.Factor) -> int:
@@ -93,18 +96,7 @@ class IntegerSums(Arithmetic):
             cells = cells.cast("extui" if _is_unsigned(side.element) else "extsi", wide)
         if scale is None:
             return Block(cells, None, None)
-        # Blocks of zeros are common, and their least of all scales would fail the guard.
-        magnitudes = (
-            codes & side.element.magnitude_mask if isinstance(side.element, FloatFormat) else codes
-        )
-        is_void = scale.bits_as(i32).eq(F32_QUIET)
-        (scale,) = codes.builder.branch(
-            is_void,
-            lambda given=scale: [magnitudes.reduce("ori").eq(0).select(1.0, given)],
-            lambda given=scale: [given],
-        )
-        exponent = (scale.bits_as(i32) >> F32.fraction_bits) - F32.bias
-        return Block(cells, scale, exponent.max(0 - exponent))
+        return Block(cells, *guarded_scale(codes, side.element, scale))
 
     def lhs_slots(self, block: Block) -> list[Value]:
         # A group's sum is exact in any order, so the left side takes the order of the operands.
@@ -118,7 +110,7 @@ class IntegerSums(Arithmetic):
 
     def rhs_factor(self, scale: Value) -> Value:
         # Where the guard holds, multiplying by the unit only moves the exponent field.
-        return scale.bits_as(i32) + (self._unit_exponent << F32.fraction_bits)
+        return scale.bits_as(i32) + (self.unit_exponent << F32.fraction_bits)
 
     def _starts(self, units: Value) -> list[Value]:
         return []
@@ -152,11 +144,10 @@ class IntegerSums(Arithmetic):
         def in_f32() -> list[Value]:
             assert site.rhs.factor is not None
             factor = lhs_scale().bits_as(f32) * site.rhs.factor().bits_as(f32)
-            start = self.flushed(accumulator())
-            return [self.flushed(self.multiply_add(total.cast("sitofp", f32), factor, start))]
+            return [multiply_add(self.machine, total.cast("sitofp", f32), factor, accumulator())]
 
         def in_f64() -> list[Value]:
-            rhs_factor = site.rhs.scale().cast("extf", f64) * 2.0**self._unit_exponent
+            rhs_factor = site.rhs.scale().cast("extf", f64) * 2.0**self.unit_exponent
             factor = lhs_scale().bits_as(f32).cast("extf", f64) * rhs_factor
             term = total.cast("sitofp", f64) * factor
             return [self.accumulate(accumulator(), term)]

@@ -92,15 +92,39 @@ class Stage:
 
 
 def _read_block(b: Builder, arithmetic: Arithmetic, side: det.Factor, *place: Value) -> Block:
-    packed = b.load(Value(b, side.codes), *place, 0, lanes=shape_of(side.codes)[-1])
-    scale = None
-    if side.scales is not None and side.scale is not None:
-        scale = decode(b.load(Value(b, side.scales), *place), side.scale)
+    codes = Value(b, side.codes)
+    if side.scales is None or side.scale is None:
+        return arithmetic.prepare(side, _read_plain_row(b, arithmetic, codes, *place), None)
+    packed = b.load(codes, *place, 0, lanes=shape_of(side.codes)[-1])
+    scale = decode(b.load(Value(b, side.scales), *place), side.scale)
     return arithmetic.prepare(side, unpack_codes(packed, side.element.bits), scale)
 
 
+def _read_plain_row(
+    b: Builder, arithmetic: Arithmetic, matrix: Value, batch: Value, row: Value, block: Value
+) -> Value:
+    size, group = arithmetic.block_size, arithmetic.group
+    elements = b.load(matrix, batch, row, block * size, lanes=size, clip=True)
+    if elements.element not in det.FLOAT_BITS:
+        return elements
+    # Past the last group, −0 meets the right side's +0, and adding −0 changes no accumulator.
+    inside = (b.dim(matrix, 2).ceil_div(group) * group - block * size).min(size)
+    is_inside = b.constant(range(size), det.with_lanes(i16, size)) < inside.cast("index_cast", i16)
+    return is_inside.select(elements, -0.0)
+
+
 def _with_demand(most: Value, block: Block) -> list[Value]:
-    return [most if block.demand is None else most.max(block.demand)]
+    if block.demand is None:
+        return [most]
+    return [most.max(block.demand.reduce("maxsi") if block.demand.lanes else block.demand)]
+
+
+def grid_of(b: Builder, arithmetic: Arithmetic) -> list[Value]:
+    """The right side's batches, columns and blocks."""
+    shape = b.shape(Value(b, arithmetic.rhs.codes))
+    if arithmetic.rhs.scale is None:
+        return [shape[0], shape[2], shape[1].ceil_div(arithmetic.block_size)]
+    return shape[:3]
 
 
 def pack_lhs(
@@ -155,7 +179,7 @@ def pack_rhs(b: Builder, op: det.ContractOp, arithmetic: Arithmetic, width: int)
 
 
 def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
-    batches, columns, blocks, _ = b.shape(Value(b, arithmetic.rhs.codes))
+    batches, columns, blocks = grid_of(b, arithmetic)
     count = columns.ceil_div(width)
     words = b.alloc(i32, [batches, count, blocks, arithmetic.words, width])
     scales = b.alloc(i16, [batches, count, blocks if arithmetic.rhs.scale else 0, width])
@@ -176,7 +200,25 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
 
             return b.fold((columns - panel * width).min(width), [most], pack_column)
 
-        b.store(b.fold(blocks, [b.constant(0, i32)], pack_block)[0], demands, batch, panel)
+        def pack_plain_block(number: Value, most: Value) -> list[Value]:
+            """A plain matrix has its columns side by side already, so whole rows interleave."""
+            matrix, cells = Value(b, arithmetic.rhs.codes), arithmetic.cells_per_word
+
+            def pack_word(word: Value, most: Value) -> list[Value]:
+                packed = b.constant(0, det.with_lanes(i32, width))
+                for cell in range(cells):
+                    depth = number * arithmetic.block_size + word * cells + cell
+                    row = b.load(matrix, batch, depth, panel * width, lanes=width, clip=True)
+                    block = arithmetic.prepare(arithmetic.rhs, row, None)
+                    packed = packed | (block.cells.resize(i32) << (32 // cells * cell))
+                    (most,) = _with_demand(most, block)
+                b.store(packed, words, batch, panel, number, word, 0)
+                return [most]
+
+            return b.fold(arithmetic.words, [most], pack_word)
+
+        pack = pack_block if arithmetic.rhs.scale else pack_plain_block
+        b.store(b.fold(blocks, [b.constant(0, i32)], pack)[0], demands, batch, panel)
     return [words, scales, demands]
 
 

@@ -8,12 +8,13 @@ from xdsl.dialects.builtin import ModuleOp, f32, i1
 
 from ...dialects import det
 from ..builder import Builder, replace
+from ..exact import flushed
 from ..machine import Machine
 from ..machine_pass import MachinePass
 from ..value import Value
 from .arithmetic import RhsReader, Site
 from .choice import arithmetic_for
-from .packing import Stage, Strips, pack_lhs, pack_rhs, stretch_blocks
+from .packing import Stage, Strips, grid_of, pack_lhs, pack_rhs, stretch_blocks
 
 _SLAB_DEPTH = 4096
 _SLAB_BYTES = 4 << 20
@@ -77,7 +78,7 @@ class _Nest:
         task_bytes = _TASK_ROWS * self.slab_blocks * arithmetic.slots * slot_bytes
         self.slab_rows = max(_SLAB_BYTES // task_bytes, 1) * self.task_strips * self.height
 
-        self.batches, self.columns, self.blocks, _ = self.b.shape(Value(self.b, op.rhs.codes))
+        self.batches, self.columns, self.blocks = grid_of(self.b, arithmetic)
         self.rows = self.b.dim(Value(self.b, op.lhs.codes), 1)
         self._check_shapes()
         self.result = self.b.alloc_as(op.result.type, [self.batches, self.rows, self.columns])
@@ -85,7 +86,8 @@ class _Nest:
 
     def _check_shapes(self) -> None:
         b, op = self.b, self.op
-        lhs_grid = [self.batches, self.rows, self.blocks]
+        depth = self.blocks if op.rhs.scale else b.dim(Value(b, op.rhs.codes), 1)
+        lhs_grid = [self.batches, self.rows, depth]
         rhs_grid = [self.batches, self.columns, self.blocks]
         for what, buffer, wanted in (
             ("a left side", op.lhs.codes, lhs_grid),
@@ -100,7 +102,11 @@ class _Nest:
         b = self.b
         if self.op.start is not None:
             with b.parallel(self.batches, self.rows, self.columns) as place:
-                b.store(_settled(b.load(Value(b, self.op.start), *place)), self.result, *place)
+                start = b.load(Value(b, self.op.start), *place)
+                if self.op.step.data in ("flush", "pair"):
+                    # The first step would do this, but its fast path does not.
+                    start = (self.blocks > 0).select(flushed(start), start)
+                b.store(_settled(start), self.result, *place)
         with (
             b.parallel(self.batches) as (batch,),
             b.loop(self.rows.ceil_div(self.slab_rows)) as down,
@@ -221,17 +227,8 @@ class _Nest:
         b, slab, arithmetic = self.b, task.slab, self.arithmetic
         (_, strip, row, _), (stretch, block) = output, depth
         slot = partial(b.load, slab.strips.slots, stretch, task.first_strip + strip, block, row)
-        site = Site(b, slot, rhs, is_fast)
         load = partial(b.load, task.sums, *output)
-
-        def fold_group(group: Value, accumulator: Value) -> list[Value]:
-            return [arithmetic.fold_group(site, group, lambda: accumulator)]
-
-        if (groups := arithmetic.block_size // arithmetic.group) == 1:
-            total = arithmetic.fold_group(site, b.index(0), load)
-        else:
-            (total,) = b.fold(groups, [load()], fold_group)
-        b.store(total, task.sums, *output)
+        b.store(arithmetic.fold_block(Site(b, slot, rhs, is_fast), load), task.sums, *output)
 
 
 def _settled(accumulator: Value) -> Value:
