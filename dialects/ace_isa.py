@@ -54,6 +54,14 @@ Kind = Lanes | Literal["tile", "bsr", "index", "row"]
 _BYTES, _DWORDS = Lanes(64, "i8"), Lanes(16, "i32")
 
 
+def register_layout(kind: Kind) -> tuple[tuple[int, ...], int]:
+    """The shape of a value's lanes, and the bytes in each."""
+    if isinstance(kind, Lanes):
+        return (kind.lanes,), int(kind.element.lstrip("ibf")) // 8
+    shapes = {"tile": (TILE_SIZE, TILE_SIZE), "row": (TILE_SIZE,), "index": ()}
+    return ((BSR_BYTES,), 1) if kind == "bsr" else (shapes[kind], 4)
+
+
 @dataclass(frozen=True)
 class Instruction:
     mnemonic: str

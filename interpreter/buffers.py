@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..dialects.diagnostics import MAX_BUFFER_BYTES, Fault
+from ..dialects.values import Stored
 from .races import Place
 
 
@@ -25,6 +26,10 @@ class Buffer(NamedTuple):
             # Even an empty array must have other sizes whose product NumPy can count.
             message = f"expected a shape that an array can have, found {list(self.shape)}"
             raise Fault("memory", message) from None
+
+
+def as_tensor(array: NDArray[Any]) -> Stored:
+    return Stored(array.shape, (array,))
 
 
 def expect_shape(what: str, expected: Sequence[int], found: Sequence[int]) -> None:

@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..dialects.formats import ElementFormat, ExponentFormat, IntegerFormat, NumberFormat
+from ..dialects.formats import (
+    ElementFormat,
+    ExponentFormat,
+    FloatFormat,
+    IntegerFormat,
+    NumberFormat,
+)
 from ..dialects.values import DTYPES
 from .floats import widen
 
@@ -48,7 +54,9 @@ def _values(number: NumberFormat) -> Numbers:
 
 
 def decode(codes: NDArray[Any], number: NumberFormat) -> Numbers:
-    """The values of codes that lie in the low bits of bytes."""
+    """The values of codes. Those of narrow formats lie in the low bits of bytes."""
+    if number.bits > 8:
+        return widen(codes.view(DTYPES[number.name])).astype(np.float64)
     return _values(number)[codes.view(np.uint8) & ((1 << number.bits) - 1)]
 
 
@@ -60,11 +68,18 @@ def encode(
     if isinstance(number, IntegerFormat):
         units = _round(np.ldexp(magnitude, -number.unit_exponent), rounding, random)
         return np.where(x < 0, -units, units).astype(np.uint8)
+    code = round_magnitude(magnitude, number, rounding, random)
+    return np.where(np.signbit(x), code | 1 << (number.bits - 1), code).astype(np.uint8)
+
+
+def round_magnitude(
+    magnitude: Numbers, number: FloatFormat, rounding: str, random: NDArray[np.uint16] | None
+) -> NDArray[np.int32]:
+    """The code of a finite magnitude, as if the exponent field had no upper limit."""
     _, binade = split_binade(np.maximum(magnitude, 2.0**number.emin))
     steps = _round(np.ldexp(magnitude, number.fraction_bits - binade), rounding, random)
     # A carry out of the fraction lands in the exponent field, where it belongs.
-    code = ((binade - number.emin) << number.fraction_bits) + steps
-    return np.where(np.signbit(x), code | 1 << (number.bits - 1), code).astype(np.uint8)
+    return ((binade - number.emin) << number.fraction_bits) + steps
 
 
 def _round(steps: Numbers, rounding: str, random: NDArray[np.uint16] | None) -> NDArray[np.int32]:
@@ -79,6 +94,8 @@ def _round(steps: Numbers, rounding: str, random: NDArray[np.uint16] | None) -> 
             return whole + (remainder > 0.5)
         case "zero":
             return whole
+        case "odd":
+            return whole | (remainder > 0)
         case _:
             assert random is not None
             # Adding to the remainder could round; this subtraction cannot.
@@ -107,10 +124,3 @@ def unpack(packed: NDArray[Any], bits: int) -> Codes:
     stream = np.unpackbits(packed.view(np.uint8), axis=-1, bitorder="little")
     stream = stream.reshape(*packed.shape[:-1], stream.shape[-1] // bits, bits)
     return np.packbits(stream, axis=-1, bitorder="little")[..., 0]
-
-
-def decode_packed(packed: NDArray[Any], number: ElementFormat) -> Numbers:
-    """The values of the little-endian codes, of any width, that fill the last axis."""
-    if number.bits > 8:
-        return widen(packed.view(DTYPES[number.name])).astype(np.float64)
-    return decode(unpack(packed, number.bits), number)

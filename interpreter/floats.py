@@ -46,6 +46,19 @@ def round_to(dtype: np.dtype[Any], x: Lanes) -> Lanes:
     return with_one_nan(x if x.dtype == dtype else x.astype(dtype))
 
 
+def zero_if_tiny(x: Lanes) -> Lanes:
+    """What lies below f32's normal range becomes a zero of the same sign."""
+    return select(abs(x) < 2.0**F32.emin, np.copysign(0, x), x)
+
+
+def round_and_flush(x: Lanes) -> Lanes:
+    """f64 to 24 bits, and only then to Inf or a signed zero outside f32's normal range."""
+    # Rounding the fraction alone leaves the exponent unbounded.
+    fraction, exponent = np.frexp(x)
+    rounded = np.ldexp(fraction.astype(np.float32).astype(np.float64), exponent)
+    return zero_if_tiny(rounded).astype(np.float32)
+
+
 def sum_to_odd(a: Lanes, b: Lanes) -> Lanes:
     """a + b in f64, where an inexact sum goes to the neighbour whose last bit is 1.
 

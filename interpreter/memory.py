@@ -1,7 +1,7 @@
 """The `det` ops on buffers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, impl, register_impls
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
 from ..dialects import det
 from ..dialects.diagnostics import Fault
 from ..dialects.storage import part_shapes, shape_of
 from ..dialects.values import Stored
 from .buffers import Buffer, allocate, expect_shape, expect_sizes
-from .contraction import Side, contract
+from .contraction import Side, block_side, contract
 from .engine import Binder, Kernel
 from .floats import Lanes
 from .lanewise import dtype_of
@@ -75,10 +75,7 @@ class MemoryFunctions(InterpreterFunctions):
     @impl(det.ContractOp)
     def run_contract(self, _: Interpreter, op: det.ContractOp, args: PythonValues) -> PythonValues:
         arrays = {operand: buffer.array() for operand, buffer in zip(op.inputs, args, strict=True)}
-        lhs, rhs = (
-            Side(side.element, arrays[side.codes], side.scale, side.scales and arrays[side.scales])
-            for side in (op.lhs, op.rhs)
-        )
+        lhs, rhs = _side(op.lhs, arrays, depth_axis=2), _side(op.rhs, arrays, depth_axis=1)
         result = contract(op.step.data, op.group.data, lhs, rhs, op.start and arrays[op.start])
         for buffer in args:
             self.races.record(op, buffer.place, 0, len(buffer.elements), writes=False)
@@ -114,6 +111,13 @@ class MemoryFunctions(InterpreterFunctions):
             return ()
 
         return store
+
+
+def _side(factor: det.Factor, arrays: Mapping[SSAValue, NDArray[Any]], depth_axis: int) -> Side:
+    codes = arrays[factor.codes]
+    if factor.scale is None or factor.scales is None:
+        return Side(factor.element, np.moveaxis(codes, depth_axis, 2))
+    return block_side(factor.element, codes, factor.scale, arrays[factor.scales])
 
 
 def _result_shape(op: det.SizedOp, sizes: Sequence[np.int64]) -> tuple[int, ...]:

@@ -12,9 +12,10 @@ from ..dialects import mx
 from ..dialects.diagnostics import Fault
 from ..dialects.formats import BlockFormat, ExponentFormat, FloatFormat
 from ..dialects.values import Stored
-from .buffers import expect_shape
+from .ace.products import chain
+from .buffers import as_tensor, expect_shape
 from .codes import Codes, Numbers, decode, encode, encode_exponent, pack, unpack
-from .contraction import Side, contract
+from .contraction import Side, block_side, contract, product_sizes
 from .floats import round_to, widen, with_one_nan
 from .lanewise import dtype_of
 from .layout import from_blocks, from_lines, to_blocks, to_lines
@@ -33,7 +34,7 @@ class MXFunctions(InterpreterFunctions):
         else:
             exact = decode(elements.reshape(-1), op.narrow_format).astype(np.float32)
             result = round_to(dtype_of(op.result.type), exact)
-        return (_tensor(result.reshape(shape)),)
+        return (as_tensor(result.reshape(shape)),)
 
     @impl(mx.QuantizeOp)
     def run_quantize(self, _: Interpreter, op: mx.QuantizeOp, args: PythonValues) -> PythonValues:
@@ -58,7 +59,7 @@ class MXFunctions(InterpreterFunctions):
         codes = unpack(packed, tensor.format.element.bits)
         blocks = dequantize(codes, scales, tensor.format, _tensor_scale_of(args[0]))
         x = from_blocks(blocks, shape, tensor.axis)
-        return (_tensor(round_to(dtype_of(op.result.type), x)),)
+        return (as_tensor(round_to(dtype_of(op.result.type), x)),)
 
     @impl(mx.FromCodesOp)
     def run_from_codes(
@@ -80,7 +81,7 @@ class MXFunctions(InterpreterFunctions):
     def run_to_codes(self, _: Interpreter, op: mx.ToCodesOp, args: PythonValues) -> PythonValues:
         tensor, (shape, (packed, scales, *_rest)) = mx.tensor_type(op.input), args[0]
         codes = from_blocks(unpack(packed, tensor.format.element.bits), shape, tensor.axis)
-        return _tensor(codes.view(np.int8)), _tensor(from_lines(scales, shape, tensor.axis))
+        return as_tensor(codes.view(np.int8)), as_tensor(from_lines(scales, shape, tensor.axis))
 
     @impl(mx.TensorScaleOp)
     def run_tensor_scale(
@@ -102,20 +103,15 @@ class MXFunctions(InterpreterFunctions):
     @impl(mx.MatmulOp)
     def run_matmul(self, _: Interpreter, op: mx.MatmulOp, args: PythonValues) -> PythonValues:
         lhs, rhs = args
-        (*batch, rows, depth), columns = lhs.shape, rhs.shape[-1]
-        # A right side without batch axes meets all the left side's lines as one matrix.
-        shared = len(rhs.shape) - 2
-        expect_shape("a right side", (*batch[:shared], depth, columns), rhs.shape)
-        matrices, lines = math.prod(batch[:shared]), math.prod(batch[shared:]) * rows
+        shape, matrices, rows, columns = product_sizes(lhs.shape, rhs.shape)
         lhs_format, rhs_format = mx.tensor_type(op.lhs).format, mx.tensor_type(op.rhs).format
-        product = contract(
-            "round",
-            lhs_format.block_size,
-            _side(lhs, lhs_format, matrices, lines),
-            _side(rhs, rhs_format, matrices, columns),
-        )
-        product = with_one_nan(product * (_tensor_scale_of(lhs) * _tensor_scale_of(rhs)))
-        return (_tensor(product.reshape(*batch, rows, columns)),)
+        a, b = _side(lhs, lhs_format, matrices, rows), _side(rhs, rhs_format, matrices, columns)
+        if op.accumulate.data == "ace":
+            product = chain(a, b, op.profile.data if op.profile else "spec")
+        else:
+            product = contract("round", lhs_format.block_size, a, b)
+            product = with_one_nan(product * (_tensor_scale_of(lhs) * _tensor_scale_of(rhs)))
+        return (as_tensor(product.reshape(shape)),)
 
 
 def _optional(op: Operation, args: PythonValues, operand: SSAValue | None) -> Any:
@@ -159,10 +155,6 @@ def _tensor_scale_of(value: Stored) -> np.float32:
     return value.parts[2].flat[0] if len(value.parts) > 2 else np.float32(1)
 
 
-def _tensor(array: NDArray[Any]) -> Stored:
-    return Stored(array.shape, (array,))
-
-
 def _block_tensor(
     shape: tuple[int, ...],
     block_format: BlockFormat,
@@ -177,4 +169,4 @@ def _block_tensor(
 
 def _side(value: Stored, block_format: BlockFormat, matrices: int, lines: int) -> Side:
     codes, scales = (part.reshape(matrices, lines, *part.shape[1:]) for part in value.parts[:2])
-    return Side(block_format.element, codes, block_format.scale, scales)
+    return block_side(block_format.element, codes, block_format.scale, scales)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from . import arith, constants, lanewise, vectors
+from . import ace, arith, constants, lanewise, vectors
 from .buffers import Buffer
 from .control import ControlFunctions
 from .engine import Engine
@@ -28,7 +28,7 @@ def run(
     """
     races = RaceDetector()
     memory = MemoryFunctions(races)
-    binders = arith.BINDERS | constants.BINDERS | lanewise.BINDERS | vectors.BINDERS
+    binders = ace.BINDERS | arith.BINDERS | constants.BINDERS | lanewise.BINDERS | vectors.BINDERS
     functions = (memory, ControlFunctions(races), MXFunctions())
     engine = Engine(module, binders | memory.binders(), functions, cancelled or Event())
     function = engine.prepare(entry)
