@@ -1,11 +1,13 @@
 """Loops, branches, calls and faults."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import det
+from ...passes.det_thread_loops import counts_of
 from .function import FunctionEmitter, Rule
 from .lanes import emit_constant, everywhere
 from .library import IRBuilder, IRType, IRValue, ir
@@ -64,8 +66,19 @@ def _count(
     return _merge(b, types, [(initial, before), (yielded, bottom)])
 
 
-def _poll_if_long(f: FunctionEmitter, loop: Operation, count: SSAValue) -> None:
-    if (most := f.module.indexing.most(count)) is None or most > _POLL_ABOVE:
+def _most_iterations(f: FunctionEmitter, op: Operation) -> float:
+    """Of an op and the loops in it, multiplied along the deepest path. A call may hide any."""
+    if isinstance(op, func.CallOp):
+        return math.inf
+    inner = (each for region in op.regions for block in region.blocks for each in block.ops)
+    iterations = max((_most_iterations(f, each) for each in inner), default=1)
+    for count in counts_of(op):
+        iterations *= math.inf if (most := f.module.indexing.most(count)) is None else max(most, 1)
+    return iterations
+
+
+def _poll_if_long(f: FunctionEmitter, loop: Operation) -> None:
+    if _most_iterations(f, loop) > _POLL_ABOVE:
         f.poll(loop)
 
 
@@ -75,7 +88,7 @@ def _emit_for(f: FunctionEmitter, op: det.ForOp) -> None:
     def iterate(counter: IRValue, values: Flat) -> Flat:
         f[variable] = counter
         f.own(carried, values)
-        _poll_if_long(f, op, op.count)
+        _poll_if_long(f, op)
         return f.emit_block(op.body.block)
 
     unroll = op.unroll is not None and 0 < (det.constant_integer(op.count) or 0) <= _MAX_UNROLL
@@ -90,7 +103,7 @@ def _run_dimensions(
 
     def iterate(counter: IRValue, _: Flat) -> Flat:
         f[op.body.block.args[dim]] = counter
-        _poll_if_long(f, op, op.counts[dim])
+        _poll_if_long(f, op)
         return _run_dimensions(f, op, dim + 1)
 
     return _count(f, bounds or (I64(0), f[op.counts[dim]]), [], iterate)
