@@ -312,7 +312,8 @@ class SealOp(SizedOp):
     """Makes a tensor out of buffers, without a copy. Buffers of another shape are a `shape` fault.
 
     Each buffer must be one that nothing can write afterwards: opened from a tensor, or made in
-    the same block and only read from here on.
+    this function and only read from here on. Where the seal lies in a region that the buffer was
+    made outside of, the op that holds that region must not write it either.
 
     ```mlir
     %tensor = det.seal(%m) %rows : memref<?x16xf32> to tensor<?x16xf32>
@@ -335,16 +336,16 @@ class SealOp(SizedOp):
     def _verify_frozen(self, root: SSAValue) -> None:
         if isinstance(root.owner, OpenOp):
             return
-        block = self.parent_block()
-        is_local = isinstance(root.owner, AllocOp | ContractOp) and root.owner.parent is block
-        expect(is_local, "a buffer opened from a tensor or made in this block", "another one")
+        block = root.owner.parent if isinstance(root.owner, AllocOp | ContractOp) else None
+        expected = "a buffer opened from a tensor or made in this function"
+        expect(block is not None, expected, "another one")
         assert block is not None
         writers: set[Operation | None] = set()
         for user in users_through_views(root):
             if not isinstance(user, READERS):
                 expect(isinstance(user, StoreOp), "a buffer that does not escape", user.name)
                 writers.add(block.find_ancestor_op_in_block(user))
-        earlier = self.prev_op
+        earlier = (block.find_ancestor_op_in_block(self) or self).prev_op
         while writers and earlier is not None:
             writers.discard(earlier)
             earlier = earlier.prev_op

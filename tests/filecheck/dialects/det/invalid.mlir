@@ -428,7 +428,7 @@ func.func @seal_parts() {
 // -----
 
 func.func @seal_argument(%a: memref<4xf32>) {
-  // CHECK: :[[# @LINE + 1]]:3: error: det.seal: expected a buffer opened from a tensor or made in this block, found another one
+  // CHECK: :[[# @LINE + 1]]:3: error: det.seal: expected a buffer opened from a tensor or made in this function, found another one
   %t = det.seal() %a : memref<4xf32> to tensor<4xf32>
   func.return
 }
