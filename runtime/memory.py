@@ -59,8 +59,9 @@ class _Window:
 def adopt(
     words: Sequence[int], typestr: str, allocations: Allocations, *, frozen: bool
 ) -> NDArray[Any]:
-    """An array over a buffer that a kernel returned. A borrowed buffer is copied."""
+    """An array over a buffer that a kernel returned. One borrowed or returned before is copied."""
     data, owner, *shape = words
+    is_shared = not owner or owner in allocations
     interface: dict[str, object] = {
         "data": (data, frozen),
         "shape": tuple(shape),
@@ -68,7 +69,7 @@ def adopt(
         "version": 3,
     }
     array = np.asarray(_Window(interface, allocations[owner] if owner else None))
-    if not owner:
+    if is_shared:
         array = array.copy()
         array.flags.writeable = not frozen
     return array
