@@ -15,6 +15,7 @@ from ..dialects.values import Stored
 from .arguments import as_held, as_numpy, as_scalar, as_tensor, check_shape, refusal
 from .dtypes import public_dtype
 from .engine import Engine, load_engine, thread_count
+from .float_mode import default_float_mode
 from .mxarray import MXArray
 from .signature import Parameter
 from .source import Source
@@ -41,8 +42,9 @@ def compile(
         from ..dialects.source.printer import print_module
         from ..dialects.source.verifier import verify_module
 
-        verify_module(program)
-        source = Source(print_module(program, locations=True), "<module>", entry)
+        with default_float_mode():
+            verify_module(program)
+            source = Source(print_module(program, locations=True), "<module>", entry)
     return Kernel(load_engine(source, backend), threads)
 
 
