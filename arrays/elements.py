@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..dialects.formats import E8M0, NARROW_FORMATS
-from ..runtime.arguments import as_numpy
+from ..dialects.values import Stored
+from ..runtime.arguments import as_held, as_numpy
 from ..runtime.dtypes import public_dtype
 from ..runtime.engine import Engine, thread_count
 from ..runtime.programs import load_program, tensor_type
+from ..runtime.signature import Parameter
 from .inputs import as_stored, check_choice, random_operand, randomness, wide_float
 
 
@@ -63,6 +65,7 @@ def decode(
 ) -> NDArray[Any]:
     """The value of each code, as float32, bfloat16 or float16."""
     array, narrow, wide = as_numpy(codes, "codes"), _mlir_type(element), wide_float(dtype)
+    array = as_held(array, Parameter("codes", "tensor", narrow, array.shape))
     engine = _cast(backend, narrow, wide, "even", None)
-    (values,) = engine.run([as_stored(array, narrow, (array.size,))], thread_count(threads))
+    (values,) = engine.run([Stored((array.size,), (array.ravel(),))], thread_count(threads))
     return values.parts[0].view(public_dtype(wide)).reshape(array.shape)
