@@ -61,11 +61,15 @@ class FloatFormat:
         """Every finite value is a whole multiple of two to this power."""
         return self.emin - self.fraction_bits
 
+    def units(self, code: int) -> int:
+        """The magnitude of a finite, positive code, in units."""
+        one = 1 << self.fraction_bits
+        return code if code < one else (one + code % one) << (code // one - 1)
+
     @property
     def max_units(self) -> int:
         """The largest finite magnitude, in units."""
-        one = 1 << self.fraction_bits
-        return (one + self.max_code % one) << (self.emax - self.emin)
+        return self.units(self.max_code)
 
     @property
     def max_value(self) -> float:

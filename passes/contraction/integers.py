@@ -19,8 +19,7 @@ _SCALE_EXPONENTS = 100
 
 
 def _units(element: FloatFormat, code: int) -> int:
-    binade, fraction = divmod(code & element.magnitude_mask, 1 << element.fraction_bits)
-    magnitude = ((1 << element.fraction_bits) + fraction) << (binade - 1) if binade else fraction
+    magnitude = element.units(code & element.magnitude_mask)
     return -magnitude if code > element.magnitude_mask else magnitude
 
 
