@@ -3,7 +3,6 @@
 from xdsl.dialects.builtin import f32, f64, i32, i64
 
 from ..dialects.formats import BF16, F32, FloatFormat
-from .codes import F32_INF, F32_SIGN
 from .machine import Machine
 from .value import Value
 
@@ -22,15 +21,19 @@ def multiply_add(machine: Machine, first: Value, second: Value, addend: Value) -
     return first.apply("fma", second, addend) if machine.fma else first * second + addend
 
 
+def _zero_below(numbers: Value, least: float) -> Value:
+    # Staying with floats spares a back end making each NaN the one NaN before its bits are read.
+    return (numbers.apply("absf") < least).select(numbers * 0.0, numbers)
+
+
 def flushed(numbers: Value) -> Value:
     """Each subnormal f32 becomes a zero of its sign."""
-    bits = numbers.bits_as(i32)
-    return (bits & F32_INF).eq(0).select(bits & F32_SIGN, bits).bits_as(f32)
+    return _zero_below(numbers, 2.0**F32.emin)
 
 
 def narrowed_with_flush(numbers: Value) -> Value:
     """An f64 rounded to 24 bits, and only then to a signed zero if f32 would be subnormal."""
-    return (numbers.apply("absf") < _FLUSH_BELOW).select(numbers * 0.0, numbers).cast("truncf", f32)
+    return _zero_below(numbers, _FLUSH_BELOW).cast("truncf", f32)
 
 
 def add_with_flush(first: Value, second: Value) -> Value:

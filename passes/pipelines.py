@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 
+from .ace.from_mx import ConvertMXToAce
 from .ace.to_det import ConvertAceToDet
 from .contraction import DetChooseArithmetic, DetTileAndPack
 from .convert_arith_to_det import ConvertArithToDet
@@ -23,6 +24,7 @@ from .mx import ConvertMXToDet
 
 def det_passes(machine: Machine) -> tuple[ModulePass, ...]:
     return (
+        ConvertMXToAce(only_profile="sde"),
         ConvertArithToDet(),
         ConvertScfToDet(),
         ConvertMXToDet(),

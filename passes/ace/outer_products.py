@@ -99,7 +99,11 @@ class _Lowering:
 
     def integers(self) -> None:
         columns = _pairs(self.columns, self.facts.b)
-        self._update(_pairs(self.rows, self.facts.a), lambda acc, *own: acc + _dot(own, columns))
+
+        def step(acc: Value, *own: Value) -> Value:
+            return acc + _dot(own, columns)
+
+        self._update(_pairs(self.rows, self.facts.a), step)
         self.tile.set_doubt()
 
     def bfloats(self) -> None:

@@ -6,9 +6,9 @@ The methods build scalar code for one output; vectorization makes a register til
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import f32, i1, i32
 from xdsl.ir import Attribute
@@ -39,7 +39,9 @@ class RhsReader:
     """How one column reads one block. Each call builds a load."""
 
     operands: Callable[[Value], list[Value]]
-    """Those of the word with this number."""
+    """Those of the read with this number."""
+    per_read: int
+    """A word's worth if they are decoded now, and one, to spare registers, if they were before."""
     scale: Callable[[], Value]
     factor: Callable[[], Value] | None
     """`Arithmetic.rhs_factor` of the scale; `None` if the operands already include it."""
@@ -54,6 +56,29 @@ class Site:
     rhs: RhsReader
     is_fast: Value
 
+    def either(self, fast: Callable[[Self], Value], general: Callable[[Self], Value]) -> Value:
+        """Branches on the guard. Each arm gets this site with the guard's outcome as a constant."""
+        b = self.b
+        return b.branch(
+            self.is_fast,
+            lambda: [fast(replace(self, is_fast=b.constant(1, i1)))],
+            lambda: [general(replace(self, is_fast=b.constant(0, i1)))],
+        )[0]
+
+    def fold_operands(
+        self, run: Value, count: int, start: Sequence[Value], take: Callable[..., Sequence[Value]]
+    ) -> list[Value]:
+        """Folds `take(slot, operand, *state)` over one of the runs of `count` operands."""
+        per_read = self.rhs.per_read
+
+        def take_read(position: Value, *state: Value) -> Sequence[Value]:
+            read = run * (count // per_read) + position
+            for number, operand in enumerate(self.rhs.operands(read)):
+                state = tuple(take(self.slot(read * per_read + number), operand, *state))
+            return state
+
+        return self.b.fold(count // per_read, start, take_read, unroll=self.is_fast.known != 0)
+
 
 def group_of(op: det.ContractOp) -> int:
     """Wrapping sums are the same in any grouping."""
@@ -64,6 +89,8 @@ class Arithmetic(ABC):
     name: ClassVar[str]
     slot_type: ClassVar[Attribute]
 
+    spare_registers_by_grouping: ClassVar[tuple[int, int]] = 4, 4
+    """What a register tile leaves free for operands: with one group to a block, and with more."""
     scales_in_stage: ClassVar[bool] = False
     """Whether operands that are decoded for many rows get multiplied by their factor."""
 
@@ -75,7 +102,6 @@ class Arithmetic(ABC):
         self.block_size, self.group = op.lhs.block_size, group_of(op)
         self.cells_per_word = min(32 // self.cell_bits(op.rhs), self.group)
         self.words = self.block_size // self.cells_per_word
-        self.words_per_group = self.group // self.cells_per_word
 
     @staticmethod
     @abstractmethod
@@ -87,12 +113,15 @@ class Arithmetic(ABC):
 
     @property
     def spare_registers(self) -> int:
-        """What a register tile leaves free for operands and products."""
-        return 4 if self.group in (1, self.block_size) else 8
+        return self.spare_registers_by_grouping[self.group < self.block_size]
 
     @property
     def operands_per_word(self) -> int:
         return self.cells_per_word
+
+    @property
+    def operands_per_group(self) -> int:
+        return self.group // self.cells_per_word * self.operands_per_word
 
     @property
     def slots(self) -> int:
@@ -121,15 +150,13 @@ class Arithmetic(ABC):
         if groups == 1:
             return self.fold_group(site, b.index(0), accumulator)
 
-        def fold_groups(is_fast: bool) -> list[Value]:
-            decided = replace(site, is_fast=b.constant(is_fast, i1))
-
+        def fold_groups(decided: Site) -> Value:
             def fold(group: Value, carried: Value) -> list[Value]:
                 return [self.fold_group(decided, group, lambda: carried)]
 
-            return b.fold(groups, [accumulator()], fold)
+            return b.fold(groups, [accumulator()], fold)[0]
 
-        return b.branch(site.is_fast, lambda: fold_groups(True), lambda: fold_groups(False))[0]
+        return site.either(fold_groups, fold_groups)
 
     def accumulate(self, accumulator: Value, term: Value) -> Value:
         """Takes in an f64 term that is exact, or rounded to odd."""

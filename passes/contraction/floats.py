@@ -1,7 +1,8 @@
 """Contraction in floats, for elements whose range is too wide for small integers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from xdsl.dialects.builtin import f32, f64, i16, i32
@@ -28,24 +29,7 @@ from .arithmetic import Arithmetic, Block, Site, guarded_scale
 _F64_BITS = F64.fraction_bits + 1
 
 
-class FloatSums(Arithmetic):
-    """An operand is one element."""
-
-    def _fold_products(
-        self, site: Site, group: Value, start: Sequence[Value], take: Callable[..., Sequence[Value]]
-    ) -> list[Value]:
-        """Folds `take(lhs, rhs, *state)` over a group's elements."""
-
-        def take_word(position: Value, *state: Value) -> Sequence[Value]:
-            word = group * self.words_per_group + position
-            for number, operand in enumerate(site.rhs.operands(word)):
-                state = tuple(take(site.slot(word * self.cells_per_word + number), operand, *state))
-            return state
-
-        return site.b.fold(self.words_per_group, start, take_word)
-
-
-class FusedSums(FloatSums):
+class FusedSums(Arithmetic):
     name = "f32"
     slot_type: ClassVar = f32
 
@@ -63,14 +47,15 @@ class FusedSums(FloatSums):
         return [word.bits_as(f32)]
 
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
-        return site.slot(group).apply("fma", *site.rhs.operands(group), accumulator())
+        return site.slot(group).apply("fma", site.rhs.operands(group)[0], accumulator())
 
 
-class PairSums(FloatSums):
+class PairSums(Arithmetic):
     """Where exponents are moderate, bf16 products are exact and nothing needs flushing."""
 
     name = "f32"
     slot_type: ClassVar = f32
+    spare_registers_by_grouping: ClassVar = 8, 8
     supply = BF16_EXPONENTS
 
     @staticmethod
@@ -88,17 +73,21 @@ class PairSums(FloatSums):
         return split_bf16_pair(word)
 
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
-        (b0, b1), a0, a1 = site.rhs.operands(group), site.slot(group * 2), site.slot(group * 2 + 1)
+        per_read = site.rhs.per_read
+        reads = (group * (2 // per_read) + number for number in range(2 // per_read))
+        b0, b1 = (operand for read in reads for operand in site.rhs.operands(read))
+        a0, a1 = site.slot(group * 2), site.slot(group * 2 + 1)
         if site.is_fast.known:
             return accumulator() + multiply_add(self.machine, a1, b1, a0 * b0)
         return add_with_flush(accumulator(), flushed(a0 * b0 + a1 * b1))
 
 
-class DoubleSums(FloatSums):
+class DoubleSums(Arithmetic):
     """Sums in f64, which also holds any product of scales."""
 
     name = "f64"
     slot_type: ClassVar = f64
+    spare_registers_by_grouping: ClassVar = 4, 6
     scales_in_stage: ClassVar = True
 
     def __init__(self, op: det.ContractOp, machine: Machine) -> None:
@@ -138,7 +127,7 @@ class DoubleSums(FloatSums):
         def add(lhs: Value, rhs: Value, total: Value) -> list[Value]:
             return [multiply_add(self.machine, lhs, rhs, total)]
 
-        return self._fold_products(site, group, [site.b.constant(0.0, f64)], add)[0]
+        return site.fold_operands(group, self.group, [site.b.constant(0.0, f64)], add)[0]
 
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
         term = self._sum(site, group)
@@ -175,9 +164,7 @@ class CompensatedSums(DoubleSums):
 
     def _sum(self, site: Site, group: Value) -> Value:
         plain = super()._sum
-        return site.b.branch(
-            site.is_fast, lambda: [plain(site, group)], lambda: [self._sum_to_odd(site, group)]
-        )[0]
+        return site.either(partial(plain, group=group), partial(self._sum_to_odd, group=group))
 
     def _sum_to_odd(self, site: Site, group: Value) -> Value:
         """The errors are small multiples of one unit, so their own sum is exact."""
@@ -187,4 +174,4 @@ class CompensatedSums(DoubleSums):
             return [total, errors + error]
 
         zero = site.b.constant(0.0, f64)
-        return sum_to_odd(*self._fold_products(site, group, [zero, zero], add))
+        return sum_to_odd(*site.fold_operands(group, self.group, [zero, zero], add))

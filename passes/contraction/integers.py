@@ -53,16 +53,13 @@ class IntegerSums(Arithmetic):
     """An operand is a word of several elements, which one `det.pair_dot` takes in at once."""
 
     slot_type: ClassVar = i32
+    spare_registers_by_grouping: ClassVar = 6, 10
     elements_per_operand: ClassVar[int]
 
     def __init__(self, op: det.ContractOp, machine: Machine) -> None:
         super().__init__(op, machine)
         flush_supply = SAFE_FROM_FLUSHING + self.unit_exponent
         self.supply = {"round": _SCALE_EXPONENTS, "flush": flush_supply}.get(self.step)
-
-    @property
-    def spare_registers(self) -> int:
-        return max(super().spare_registers, 6)
 
     @staticmethod
     def cell_bits(side: det.Factor) -> int:
@@ -123,17 +120,13 @@ class IntegerSums(Arithmetic):
         table = [_units(element, code) + offset for code in range(16)]
         return [(word >> shift).bits_as(i8).lookup(table) for shift in (0, 4)]
 
-    def _add_products(self, site: Site, first_word: Value, words: int, start: Value) -> Value:
+    def _add_products(self, site: Site, run: Value, count: int, start: Value) -> Value:
         lanes = i8 if self.elements_per_operand == 4 else i16
 
-        def add_word(position: Value, total: Value) -> list[Value]:
-            word = first_word + position
-            for number, operand in enumerate(site.rhs.operands(word)):
-                slot = site.slot(word * self.operands_per_word + number)
-                total = total + operand.bits_as(lanes).pair_dot(slot.bits_as(lanes))
-            return [total]
+        def add(slot: Value, operand: Value, total: Value) -> list[Value]:
+            return [total + operand.bits_as(lanes).pair_dot(slot.bits_as(lanes))]
 
-        return site.b.fold(words, [start], add_word, unroll=True)[0]
+        return site.fold_operands(run, count, [start], add)[0]
 
     def _take_in(self, site: Site, total: Value, accumulator: Callable[[], Value]) -> Value:
         if self.step == "wrap":
@@ -173,8 +166,8 @@ class WordSums(IntegerSums):
         return [half.apply(shift, 8).bits_as(i32) for each in pairs for half in (each << 8, each)]
 
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
-        words, zero = self.words_per_group, site.b.constant(0, det.with_lanes(i32, 1))
-        total = self._add_products(site, group * words, words, zero)
+        zero = site.b.constant(0, det.with_lanes(i32, 1))
+        total = self._add_products(site, group, self.operands_per_group, zero)
         return self._take_in(site, total.bitcast(i32), accumulator)
 
 
@@ -219,13 +212,13 @@ class ByteSums(IntegerSums):
         return [each.bits_as(i32) for each in self._bytes(word, self._offset)]
 
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
-        b, words = site.b, self._run // self.operands_per_word
-        runs, ones = self.words_per_group // words, b.constant(1, det.with_lanes(i16, 2))
+        b = site.b
+        runs, ones = self.operands_per_group // self._run, b.constant(1, det.with_lanes(i16, 2))
 
         def add_run(position: Value, total: Value) -> list[Value]:
             run = group * runs + position
             start = site.slot(run + self._first_start).bits_as(i16)
-            halves = self._add_products(site, run * words, words, start)
+            halves = self._add_products(site, run, self._run, start)
             return [total + halves.pair_dot(ones).bitcast(i32)]
 
         (total,) = b.fold(runs, [b.constant(0, i32)], add_run, unroll=True)

@@ -71,7 +71,7 @@ class Stage:
         def stage_word(word: Value) -> list[Value]:
             for number, operand in enumerate(source.operands(word)):
                 staged = operand * factor if factor and arithmetic.scales_in_stage else operand
-                b.store(staged, self._buffer, block, self._slot(word, number), column)
+                b.store(staged, self._buffer, block, word * source.per_read + number, column)
             return []
 
         b.fold(arithmetic.words, [], stage_word)
@@ -80,15 +80,8 @@ class Stage:
         def read(slot: Index) -> Value:
             return self._b.load(self._buffer, block, slot, column)
 
-        def operands(word: Value) -> list[Value]:
-            numbers = range(self._arithmetic.operands_per_word)
-            return [read(self._slot(word, number)) for number in numbers]
-
         factor = partial(read, self._operands) if self._has_factor else None
-        return RhsReader(operands, source.scale, factor)
-
-    def _slot(self, word: Value, number: int) -> Value:
-        return word * self._arithmetic.operands_per_word + number
+        return RhsReader(lambda slot: [read(slot)], 1, source.scale, factor)
 
 
 def _read_block(b: Builder, arithmetic: Arithmetic, side: det.Factor, *place: Value) -> Block:
@@ -205,14 +198,14 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
             matrix, cells = Value(b, arithmetic.rhs.codes), arithmetic.cells_per_word
 
             def pack_word(word: Value, most: Value) -> list[Value]:
-                packed = b.constant(0, det.with_lanes(i32, width))
+                rows: list[Value] = []
                 for cell in range(cells):
                     depth = number * arithmetic.block_size + word * cells + cell
                     row = b.load(matrix, batch, depth, panel * width, lanes=width, clip=True)
                     block = arithmetic.prepare(arithmetic.rhs, row, None)
-                    packed = packed | (block.cells.resize(i32) << (32 // cells * cell))
+                    rows.append(block.cells.resize(IntegerType(32 // cells)))
                     (most,) = _with_demand(most, block)
-                b.store(packed, words, batch, panel, number, word, 0)
+                b.store(_zipped(rows), words, batch, panel, number, word, 0)
                 return [most]
 
             return b.fold(arithmetic.words, [most], pack_word)
@@ -220,6 +213,17 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
         pack = pack_block if arithmetic.rhs.scale else pack_plain_block
         b.store(b.fold(blocks, [b.constant(0, i32)], pack)[0], demands, batch, panel)
     return [words, scales, demands]
+
+
+def _zipped(rows: list[Value]) -> Value:
+    """Lane n of each row, in turn, makes word n."""
+    lanes = rows[0].lanes or 0
+    picks = [lane + side for lane in range(lanes) for side in (0, lanes)]
+    while len(rows) > 1:
+        twice_as_wide = IntegerType(2 * det.BITS[rows[0].element])
+        pairs = zip(rows[::2], rows[1::2], strict=True)
+        rows = [low.shuffle(picks, high).bits_as(twice_as_wide) for low, high in pairs]
+    return rows[0]
 
 
 def _to_words(cells: Value, cell_bits: int) -> Value:

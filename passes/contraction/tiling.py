@@ -71,7 +71,7 @@ class _Nest:
         self.width = 2 * machine.vector_bits // (8 * slot_bytes)
         # A single row has registers for twice that.
         self.panel_width = 2 * self.width
-        self.height = min((machine.registers - arithmetic.spare_registers) // 2, _MAX_HEIGHT)
+        self.height = min(max(machine.registers - arithmetic.spare_registers, 2) // 2, _MAX_HEIGHT)
         self.stretch = stretch_blocks(arithmetic, self.width)
         self.slab_blocks = _SLAB_DEPTH // arithmetic.block_size
         self.task_strips = _TASK_ROWS // self.height
@@ -164,7 +164,9 @@ class _Nest:
             )
 
         scale = partial(self.panels.scale, *place, column)
-        return RhsReader(operands, scale, lambda: arithmetic.rhs_factor(scale()))
+        return RhsReader(
+            operands, arithmetic.operands_per_word, scale, lambda: arithmetic.rhs_factor(scale())
+        )
 
     def _stream(self, task: _Task) -> None:
         """Each row in turn runs along each panel."""
