@@ -43,7 +43,7 @@ class Case:
 
 
 def three_digits(number: float) -> str:
-    decimals = 2 - math.floor(math.log10(max(number, 0.1)))
+    decimals = 2 - math.floor(math.log10(max(float(f"{number:.3g}"), 0.1)))
     return f"{number:.{max(decimals, 0)}f}"
 
 

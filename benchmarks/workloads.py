@@ -73,7 +73,8 @@ class Product:
 
 def blas(x: Floats, w: Floats, dtype: type = np.float32) -> Contender:
     """NumPy's product of the floats, under the name of the routine that it calls."""
-    name = ("s" if dtype is np.float32 else "d") + ("gemv" if x.shape[-2] == 1 else "gemm")
+    has_vector = 1 in (x.shape[-2], w.shape[-1])
+    name = ("s" if dtype is np.float32 else "d") + ("gemv" if has_vector else "gemm")
     x, w = x.astype(dtype, copy=False), w.astype(dtype, copy=False)
     return Contender(name, lambda: x @ w)
 
