@@ -11,8 +11,11 @@ class Machine:
     """The defaults are what every 64-bit processor has."""
 
     vector_bits: int = 128
+    """The width of a vector register: 128, 256 or 512."""
     registers: int = 16
+    """How many vector registers it has, at least 8."""
     fma: bool = False
+    """Whether `det.fma` is a single instruction."""
     byte_ops: bool = False
     """Whether `det.pair_dot` and `det.lookup` are single instructions."""
     half: bool = False

@@ -1,0 +1,72 @@
+"""The code on the hand-written pages runs as shown, and their links lead somewhere."""
+
+import doctest
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.mlir"))
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def run_tool(command):
+    tool, *arguments = shlex.split(command)
+    path = Path(sys.executable).with_name(tool)
+    return subprocess.run([path, *arguments], cwd=ROOT, capture_output=True, text=True, check=False)
+
+
+@pages_with("python")
+def test_python_runs(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    exec(compile("".join(blocks(page, "python")), f"code in {page.name}", "exec"), {})
+
+
+@pages_with("console")
+def test_commands_print_what_is_shown(page):
+    for block in blocks(page, "console"):
+        command, shown = block.removeprefix("$ ").split("\n", 1)
+        done = run_tool(command)
+        printed = done.stdout + done.stderr
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+        assert done.returncode == ("error:" in shown), printed
+
+
+def test_the_tutorial_quotes_the_examples():
+    programs = blocks(ROOT / "docs/tutorial.md", "mlir")
+    assert programs
+    for program in programs:
+        assert any(program in example.read_text() for example in EXAMPLES), program
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_an_example_runs_as_its_header_says(example):
+    (command,) = re.findall(r"^// +(t81-run .*)", example.read_text().replace("\\\n//", ""), re.M)
+    done = run_tool(command)
+    assert "agree on every bit" in done.stdout, done.stderr
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
