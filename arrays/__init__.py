@@ -1,7 +1,7 @@
 """MX arithmetic on NumPy arrays. Each function builds a program of `mx` ops and runs it.
 
 All take `backend`, which is `cpu`, `cpu-portable` or `oracle`, and `threads`, the most to use.
-Neither changes a bit of any result.
+Neither changes a bit of any result. `t81.arrays.ace` does the same for ACE's instructions.
 """
 
 from ..runtime import Fault, MXArray

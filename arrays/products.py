@@ -2,28 +2,72 @@
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..dialects.diagnostics import Fault
-from ..dialects.formats import ACCUMULATIONS, BLOCK_FORMATS, pairing_conflict
+from ..dialects.formats import ACCUMULATIONS, ACE_PROFILES, BLOCK_FORMATS, pairing_conflict
 from ..dialects.values import Stored
 from ..runtime.engine import Engine, thread_count
 from ..runtime.mxarray import MXArray, expect_mxarray
 from ..runtime.programs import load_program, mx_type, tensor_type
 from .inputs import check_choice
 
+Shape = tuple[int, ...]
+
+
+class Product(NamedTuple):
+    """The line of a program that defines `%c`, and the types of `%a` and `%b`."""
+
+    line: str
+    arguments: dict[str, str]
+
+
+def mx_product(
+    formats: tuple[str, str], ranks: tuple[int, int], accumulate: str, profile: str | None
+) -> Product:
+    check_choice("an accumulation", ACCUMULATIONS, accumulate)
+    options = f'accumulate = "{accumulate}"'
+    if profile is not None:
+        check_choice("a profile", ACE_PROFILES, profile)
+        check_choice("an accumulation with profiles", ["ace"], accumulate)
+        options += f', profile = "{profile}"'
+    if needed := pairing_conflict(BLOCK_FORMATS[formats[0]], BLOCK_FORMATS[formats[1]], accumulate):
+        raise Fault("shape", f"expected {needed}, found {' and '.join(formats)}")
+    lhs = mx_type(ranks[0], formats[0], ranks[0] - 1)
+    rhs = mx_type(ranks[1], formats[1], ranks[1] - 2)
+    line = f"%c = mx.matmul %a, %b {{{options}}} : {lhs}, {rhs} -> {tensor_type(ranks[0], 'f32')}"
+    return Product(line, {"a": lhs, "b": rhs})
+
+
+def expect_blocked_along_k(a: MXArray, b: MXArray) -> None:
+    expect_mxarray(a, "a")
+    expect_mxarray(b, "b")
+    a_axis, b_axis = a.ndim - 1, max(b.ndim - 2, 0)
+    if a.axis != a_axis or b.axis != b_axis:
+        wanted = f"a blocked on axis {a_axis} and b on axis {b_axis}, along K"
+        raise Fault("shape", f"expected {wanted}, found axes {a.axis} and {b.axis}")
+
+
+def folded_shapes(a: Shape, b: Shape) -> tuple[Shape, Shape, Shape]:
+    """Both sides as matrices or as one batch of them, and the shape that the user gets back."""
+    batch, columns = b[:-2], b[1:][-1:]
+    if not a or b[len(batch) :][:1] != a[-1:] or (batch and batch != a[:-2]):
+        found = f"{list(a)} and {list(b)}"
+        raise Fault("shape", f"expected [..., M, K] and [K, N] or [..., K, N], found {found}")
+    if batch:
+        return (math.prod(batch), *a[-2:]), (math.prod(batch), *b[-2:]), a[:-1] + columns
+    return (math.prod(a[:-1]), a[-1]), (a[-1], math.prod(columns)), a[:-1] + columns
+
 
 @cache
-def _matmul(backend: str, lhs_format: str, rhs_format: str, rank: int, accumulate: str) -> Engine:
-    check_choice("an accumulation", ACCUMULATIONS, accumulate)
-    if needed := pairing_conflict(BLOCK_FORMATS[lhs_format], BLOCK_FORMATS[rhs_format], accumulate):
-        raise Fault("shape", f"expected {needed}, found {lhs_format} and {rhs_format}")
-    lhs, rhs = mx_type(rank, lhs_format, rank - 1), mx_type(rank, rhs_format, rank - 2)
-    result = tensor_type(rank, "f32")
-    line = f'%c = mx.matmul %a, %b {{accumulate = "{accumulate}"}} : {lhs}, {rhs} -> {result}'
-    return load_program(backend, {"a": lhs, "b": rhs}, [line], {"c": result})
+def _matmul(
+    backend: str, formats: tuple[str, str], rank: int, accumulate: str, profile: str | None
+) -> Engine:
+    line, arguments = mx_product(formats, (rank, rank), accumulate, profile)
+    return load_program(backend, arguments, [line], {"c": tensor_type(rank, "f32")})
 
 
 def matmul(
@@ -31,29 +75,18 @@ def matmul(
     b: MXArray,
     accumulate: str = "block",
     *,
+    profile: str | None = None,
     backend: str = "cpu",
     threads: int | None = None,
 ) -> NDArray[np.float32]:
     """[..., M, K] times [K, N] or [..., K, N], both blocked along K, as `mx.matmul` defines.
 
     As in NumPy, a 1-D `a` is a row and a 1-D `b` a column. For a weight stored as [N, K], pass
-    `weight.T`.
+    `weight.T`. The accumulation `ace` takes a `profile`: `spec`, the default, or `sde`.
     """
-    expect_mxarray(a, "a")
-    expect_mxarray(b, "b")
+    expect_blocked_along_k(a, b)
     (a_shape, a_parts), (b_shape, b_parts) = a.stored, b.stored
-    batch, depth, columns = b_shape[:-2], a_shape[-1], b_shape[1:][-1:]
-    b_axis = max(len(b_shape) - 2, 0)
-    if a.axis != len(a_shape) - 1 or b.axis != b_axis:
-        wanted = f"a blocked on axis {len(a_shape) - 1} and b on axis {b_axis}, along K"
-        raise Fault("shape", f"expected {wanted}, found axes {a.axis} and {b.axis}")
-    if b_shape[b_axis] != depth or (batch and batch != a_shape[:-2]):
-        found = f"{list(a_shape)} and {list(b_shape)}"
-        raise Fault("shape", f"expected [..., M, K] and [K, N] or [..., K, N], found {found}")
-    if batch:
-        lhs, rhs = (math.prod(batch), *a_shape[-2:]), (math.prod(batch), *b_shape[-2:])
-    else:
-        lhs, rhs = (math.prod(a_shape[:-1]), depth), (depth, math.prod(columns))
-    engine = _matmul(backend, a.format, b.format, len(lhs), accumulate)
+    lhs, rhs, shape = folded_shapes(a_shape, b_shape)
+    engine = _matmul(backend, (a.format, b.format), len(lhs), accumulate, profile)
     (product,) = engine.run([Stored(lhs, a_parts), Stored(rhs, b_parts)], thread_count(threads))
-    return product.parts[0].reshape(a_shape[:-1] + columns)
+    return product.parts[0].reshape(shape)

@@ -1,0 +1,30 @@
+"""A model of x86 ACE on NumPy arrays: each instruction by its lower-case mnemonic, and matmul.
+
+Instructions work on raw bits. An operand is any array whose items have the lane's width, or
+integers that fit it, and results are unsigned. A register is the last axis, a tile the last two,
+[row, column], and the block scale register 128 bytes. Any axes before those are a batch; they
+broadcast against each other, and so do arrays given for `index`, `a_group`, `b_group` or `imm8`.
+Converts and `vpmovssdb` take any number of lanes.
+
+Every function takes `profile`, which is `spec` or `sde`, and `backend` and `threads`.
+
+>>> one = [0x38, 0, 0, 0] * 16
+>>> hex(ace.top4mxhf8ps(ace.tilezero(), one, one, ace.bsrinit())[0, 0])
+'0x3f800000'
+"""
+
+from typing import TYPE_CHECKING
+
+from .epilogues import Step
+from .functions import FUNCTIONS, Function
+from .matrices import matmul
+from .panels import pack
+
+globals().update(FUNCTIONS)
+
+__all__ = ["Step", "matmul", "pack"]
+__all__.extend(FUNCTIONS)  # pyright: ignore[reportUnsupportedDunderAll]
+
+if TYPE_CHECKING:
+
+    def __getattr__(mnemonic: str) -> Function: ...

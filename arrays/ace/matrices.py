@@ -1,0 +1,112 @@
+"""Whole products by ACE's rules, and the panels that feed them."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ...dialects.diagnostics import Fault, ProgramError
+from ...dialects.formats import ACE_PROFILES, BF16, BLOCK_FORMATS, I8, U8
+from ...dialects.values import Stored
+from ...runtime.arguments import as_numpy
+from ...runtime.dtypes import public_dtype, stands_for
+from ...runtime.engine import Engine, thread_count
+from ...runtime.mxarray import MXArray
+from ...runtime.programs import load_program, tensor_type
+from ..inputs import as_stored, check_choice
+from ..products import Product, expect_blocked_along_k, folded_shapes, mx_product
+from .epilogues import Form, Step, epilogue_of
+
+_PLAIN = {number.dtype: number.mlir_type for number in (I8, U8, BF16)}
+
+
+@cache
+def _plain_element(dtype: np.dtype[Any]) -> str:
+    """bfloat16 may come as its bits."""
+    element = "bf16" if stands_for(dtype, "bf16") else _PLAIN.get(dtype.name)
+    if element is None:
+        raise Fault("value", f"expected {', '.join(_PLAIN)} or an MXArray, found {dtype}")
+    return element
+
+
+def _accumulator(format: str) -> str:
+    return "i32" if format in (I8.mlir_type, U8.mlir_type) else "f32"
+
+
+def _plain_product(formats: tuple[str, str], ranks: tuple[int, int], profile: str) -> Product:
+    if _accumulator(formats[0]) != _accumulator(formats[1]):
+        raise Fault("value", f"expected bytes or bf16 on both sides, found {' and '.join(formats)}")
+    lhs, rhs = map(tensor_type, ranks, formats)
+    types = f"{lhs}, {rhs} -> {tensor_type(ranks[0], _accumulator(formats[0]))}"
+    return Product(
+        f'%c = ace.matmul %a, %b {{profile = "{profile}"}} : {types}', {"a": lhs, "b": rhs}
+    )
+
+
+@cache
+def _matmul(
+    backend: str,
+    formats: tuple[str, str],
+    ranks: tuple[int, int],
+    profile: str,
+    forms: tuple[Form, ...],
+) -> Engine:
+    check_choice("a profile", ACE_PROFILES, profile)
+    if formats[0] in BLOCK_FORMATS:
+        line, arguments = mx_product(formats, ranks, "ace", profile)
+    else:
+        line, arguments = _plain_product(formats, ranks, profile)
+    steps = epilogue_of(forms, ranks[0], _accumulator(formats[0]))
+    try:
+        return load_program(
+            backend, arguments | steps.arguments, [line, *steps.lines], steps.results
+        )
+    except ProgramError as error:
+        # The verifier knows what each step takes, but its position means nothing to the caller.
+        raise ValueError(error.message) from None
+
+
+def matmul(
+    a: ArrayLike | MXArray,
+    b: ArrayLike | MXArray,
+    profile: str = "spec",
+    *,
+    epilogue: Sequence[Step] = (),
+    backend: str = "cpu",
+    threads: int | None = None,
+) -> NDArray[Any]:
+    """[..., M, K] times [K, N] or [..., K, N], with the bits of a chain of outer products.
+
+    Sides of int8 or uint8 give int32. Two of bfloat16, which may come as uint16, give float32, and
+    so do two MXArrays blocked along K. The steps of `epilogue` follow in order. Without any, a 1-D
+    `a` is a row and a 1-D `b` a column, as in NumPy.
+    """
+    if isinstance(a, MXArray) and isinstance(b, MXArray):
+        expect_blocked_along_k(a, b)
+        formats, lhs, rhs = (a.format, b.format), a.stored, b.stored
+    elif isinstance(a, MXArray) or isinstance(b, MXArray):
+        raise Fault("value", "expected an MXArray on both sides or on neither, found one")
+    else:
+        a, b = as_numpy(a, "a"), as_numpy(b, "b")
+        formats = _plain_element(a.dtype), _plain_element(b.dtype)
+        lhs, rhs = as_stored(a, formats[0], a.shape), as_stored(b, formats[1], b.shape)
+    a_shape, b_shape, shape = folded_shapes(lhs.shape, rhs.shape)
+    if not epilogue:
+        # Steps tell rows from batches, so only a bare product shares its program across ranks.
+        lhs, rhs = _reshaped(lhs, a_shape), _reshaped(rhs, b_shape)
+    elif min(a.ndim, b.ndim) < 2:
+        raise Fault("shape", "expected matrices before an epilogue, found a vector")
+    ranks, forms = (len(lhs.shape), len(rhs.shape)), tuple([step.form for step in epilogue])
+    engine = _matmul(backend, formats, ranks, profile, forms)
+    values = [value for step in epilogue for value in step.arguments(_accumulator(formats[0]))]
+    (product,) = engine.run([lhs, rhs, *values], thread_count(threads))
+    result = product.parts[0].view(public_dtype(engine.signature.results[0].element))
+    return result if epilogue else result.reshape(shape)
+
+
+def _reshaped(value: Stored, shape: tuple[int, ...]) -> Stored:
+    """The parts of a block format do not depend on how its lines are arranged."""
+    is_dense = len(value.parts) == 1
+    return Stored(shape, (value.parts[0].reshape(shape),) if is_dense else value.parts)
