@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from ...dialects import det
 from ...dialects.storage import shape_of
 from ...passes.indexing import lanes_along
+from ..checks import index_in_bounds
 from .function import FunctionEmitter, Rule
 from .library import IRType, IRValue
 from .support import call, overloaded
@@ -112,8 +113,7 @@ class _Access:
             )
             if self.f.is_new_check((self.op.indices[dim], size.get_reference(), lanes)):
                 found = overloaded(self.b, "umax", index, size) if lanes > 1 else index
-                message = f"expected an index below {{}} in dimension {dim}, found {{}}"
-                self.f.require(self._fits(dim), self.op, "bounds", message, size, found)
+                self.f.require(self._fits(dim), self.op, index_in_bounds(dim), size, found)
 
     def copy_what_fits(self, slot: IRValue, *, outward: bool) -> None:
         """Between a whole value on the stack and the part of its place that is in the buffer."""

@@ -1,20 +1,18 @@
 """Loops, branches, calls and faults."""
 
-import math
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import det
-from ...passes.det_thread_loops import counts_of
+from ..checks import Check, may_run_long
 from .function import FunctionEmitter, Rule
 from .lanes import emit_constant, everywhere
 from .library import IRBuilder, IRType, IRValue, ir
 from .support import RANGE_FUNCTION, load_word, overloaded, saturated_product, word
 from .values import I64, POINTER, Flat, flat_types
 
-_POLL_ABOVE = 1 << 16
 _MAX_UNROLL = 64
 
 
@@ -66,19 +64,8 @@ def _count(
     return _merge(b, types, [(initial, before), (yielded, bottom)])
 
 
-def _most_iterations(f: FunctionEmitter, op: Operation) -> float:
-    """Of an op and the loops in it, multiplied along the deepest path. A call may hide any."""
-    if isinstance(op, func.CallOp):
-        return math.inf
-    inner = (each for region in op.regions for block in region.blocks for each in block.ops)
-    iterations = max((_most_iterations(f, each) for each in inner), default=1)
-    for count in counts_of(op):
-        iterations *= math.inf if (most := f.module.indexing.most(count)) is None else max(most, 1)
-    return iterations
-
-
 def _poll_if_long(f: FunctionEmitter, loop: Operation) -> None:
-    if _most_iterations(f, loop) > _POLL_ABOVE:
+    if may_run_long(loop, f.module.indexing):
         f.poll(loop)
 
 
@@ -243,7 +230,7 @@ def _emit_keep(f: FunctionEmitter, op: det.KeepOp) -> None:
 
 def _emit_assert(f: FunctionEmitter, op: det.AssertOp) -> None:
     holds = everywhere(f.b, f[op.condition])
-    f.require(holds, op, op.kind.data, op.message.data, *f.flat(*op.values))
+    f.require(holds, op, Check(op.kind.data, op.message.data), *f.flat(*op.values))
 
 
 RULES: dict[type, Rule] = {

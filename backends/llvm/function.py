@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -11,16 +10,15 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import det
 from ...dialects.locations import position_of
+from ..checks import NOT_CANCELLED, Check
 from ..frame import Context, Site
+from ..lifetimes import last_uses
 from .library import IRType, IRValue, ir
 from .support import load_word, stack_slot, word
 from .values import I1, I64, NULL, POINTER, Flat, owners, split
 
 if TYPE_CHECKING:
     from .module import ModuleEmitter
-
-BORROWERS = (det.ViewOp, det.OpenOp, det.SealOp)
-"""Their results point into their operands' memory, and hold no reference of their own."""
 
 Rule = Callable[["FunctionEmitter", Any], None]
 
@@ -87,10 +85,8 @@ class FunctionEmitter:
     def stack_slot(self, slot_type: IRType) -> IRValue:
         return stack_slot(self._entry, slot_type)
 
-    def require(
-        self, holds: IRValue, op: Operation, kind: str, message: str, *values: IRValue
-    ) -> None:
-        site = self.module.site_number(Site(kind, message, position_of(op)))
+    def require(self, holds: IRValue, op: Operation, check: Check, *values: IRValue) -> None:
+        site = self.module.site_number(Site(*check, position_of(op)))
         padding = [I64(0)] * (det.MAX_ASSERT_VALUES - len(values))
         for field, value in zip(self._record, (I64(site), *values, *padding), strict=True):
             field.add_incoming(value, self.b.block)
@@ -133,31 +129,17 @@ class FunctionEmitter:
     def poll(self, op: Operation) -> None:
         address = load_word(self.b, self.context, Context.CANCEL_ADDRESS, POINTER)
         flag = self.b.load_atomic(address, "monotonic", 8, typ=I64)
-        self.require(
-            self.b.icmp_unsigned("==", flag, I64(0)), op, "cancelled", "the run was cancelled"
-        )
+        self.require(self.b.icmp_unsigned("==", flag, I64(0)), op, NOT_CANCELLED)
 
     def emit_block(self, block: Block) -> Flat:
         """Gives the terminator's operands, each with a reference."""
-        ops = list(block.ops)
-        order = {op: position for position, op in enumerate(ops)}
-        dying: defaultdict[int, list[SSAValue]] = defaultdict(list)
-
-        def schedule(values: Sequence[SSAValue], defined_at: int) -> None:
-            for value in values:
-                if value in self._owner_slots:
-                    users = (block.find_ancestor_op_in_block(user) for user in users_of(value))
-                    dying[max([defined_at, *(order[user] for user in users if user)])].append(value)
-
-        schedule(block.args, 0)
         yielded: Flat = []
-        for position, op in enumerate(ops):
-            if op is ops[-1]:
+        for op, dying in last_uses(block):
+            if op is block.last_op:
                 yielded = self.share(op.operands)
             else:
                 self.module.rule_for(op)(self, op)
-                schedule(op.results, position)
-            for value in dying.pop(position, ()):
+            for value in dying:
                 self._release(value)
         return yielded
 
@@ -174,14 +156,3 @@ class FunctionEmitter:
             self._release(value)
         self.b.ret(I1(1))
         self._entry.branch(self._start)
-
-
-def users_of(value: SSAValue) -> Generator[Operation]:
-    """The ops that use a value or anything that borrows from it."""
-    pending, seen = [value], set[Operation]()
-    while pending:
-        for use in pending.pop().uses:
-            if (user := use.operation) not in seen:
-                seen.add(user)
-                pending += user.results if isinstance(user, BORROWERS) else ()
-                yield user

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import f16, f32, f64
 
 from ...dialects import det
+from ..checks import DIVISOR_NOT_ZERO, QUOTIENT_FITS, shift_below
+from ..nans import cannot_be_nan
 from .function import FunctionEmitter, Rule
 from .library import IRBuilder, IRType, IRValue, ir
 from .memory import emit_tensor_constant
-from .nans import cannot_be_nan
 from .support import call, overloaded
 from .values import I1, I8, I32, Flat, lane_type, lanes_in, literal, shaped, splat, suffix
 
@@ -74,15 +75,12 @@ def _check_operands(
 
     if op.mnemonic in det.SHIFTS:
         fits = everywhere(b, b.icmp_unsigned("<", right, splat(right.type, width)))
-        f.require(fits, op, "shift", f"expected a shift count below {width}")
+        f.require(fits, op, shift_below(width))
         return
-    f.require(
-        everywhere(b, differs(right, 0)), op, "division", "expected a nonzero divisor, found 0"
-    )
+    f.require(everywhere(b, differs(right, 0)), op, DIVISOR_NOT_ZERO)
     if op.mnemonic.endswith("si"):
         fits = everywhere(b, b.or_(differs(left, -(1 << (width - 1))), differs(right, -1)))
-        message = "expected a quotient that fits, found the least integer over -1"
-        f.require(fits, op, "division", message)
+        f.require(fits, op, QUOTIENT_FITS)
 
 
 def _emit_arithmetic(f: FunctionEmitter, op: det.ArithmeticOp) -> None:

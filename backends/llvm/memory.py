@@ -2,16 +2,13 @@
 
 import math
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX
-
 from ...dialects import det
 from ...dialects.storage import shape_of
-from .function import BORROWERS, FunctionEmitter, Rule, users_of
+from ..checks import BUFFER_FITS, SAME_ELEMENT_COUNT, SIZE_NOT_NEGATIVE
+from .function import FunctionEmitter, Rule
 from .library import IRBuilder, IRValue, ir
 from .support import ALIGNMENT, call, saturated_product
 from .values import I1, I8, I64, NULL, POINTER, VOID, Buffer
-
-_MAX_STACK_BUFFER = 32 << 10
 
 
 def _sizes(f: FunctionEmitter, op: det.SizedOp) -> list[IRValue]:
@@ -22,8 +19,7 @@ def _sizes(f: FunctionEmitter, op: det.SizedOp) -> list[IRValue]:
 def _check_sizes(f: FunctionEmitter, op: det.SizedOp) -> None:
     for size in op.sizes:
         if not f.module.indexing.polynomial(size).is_size():
-            message = "expected a size that is not negative, found {}"
-            f.require(f.b.icmp_signed(">=", f[size], I64(0)), op, "shape", message, f[size])
+            f.require(f.b.icmp_signed(">=", f[size], I64(0)), op, SIZE_NOT_NEGATIVE, f[size])
 
 
 def _zero(b: IRBuilder, data: IRValue, size: int) -> None:
@@ -31,13 +27,8 @@ def _zero(b: IRBuilder, data: IRValue, size: int) -> None:
 
 
 def _emit_alloc(f: FunctionEmitter, op: det.AllocOp) -> None:
-    shape, element_bytes = shape_of(op.result), det.element_bytes(op.result.type)
-    size, sizes = math.prod(shape) * element_bytes, _sizes(f, op)
-    is_small = DYNAMIC_INDEX not in shape and size <= _MAX_STACK_BUFFER
-    is_local = all(
-        isinstance(user, (det.AccessOp, det.DimOp, *BORROWERS)) for user in users_of(op.result)
-    )
-    if is_small and is_local and f.module.take_stack(size):
+    element_bytes, sizes = det.element_bytes(op.result.type), _sizes(f, op)
+    if (size := f.module.stack.take(op)) is not None:
         data = f.stack_slot(ir.ArrayType(I8, size))
         data.align = ALIGNMENT
         _zero(f.b, data, size)
@@ -46,8 +37,7 @@ def _emit_alloc(f: FunctionEmitter, op: det.AllocOp) -> None:
     _check_sizes(f, op)
     support, total = f.module.support, saturated_product(f.b, [*sizes, I64(element_bytes)])
     owner = f.b.call(support.allocate, [total])
-    message = "expected a buffer that fits in memory, found one of {} bytes or more"
-    f.require(f.b.icmp_unsigned("!=", owner, NULL), op, "memory", message, total)
+    f.require(f.b.icmp_unsigned("!=", owner, NULL), op, BUFFER_FITS, total)
     f.own([op.result], Buffer(support.data_of(f.b, owner), owner, sizes).flat())
 
 
@@ -67,8 +57,7 @@ def _emit_view(f: FunctionEmitter, op: det.ViewOp) -> None:
     if f.module.indexing.may_fault(op):
         _check_sizes(f, op)
         wanted, found = saturated_product(f.b, buffer.sizes), saturated_product(f.b, sizes)
-        message = "expected a view of {} elements, found {}"
-        f.require(f.b.icmp_unsigned("==", wanted, found), op, "shape", message, wanted, found)
+        f.require(f.b.icmp_unsigned("==", wanted, found), op, SAME_ELEMENT_COUNT, wanted, found)
     f.bind([op.result], buffer._replace(sizes=sizes).flat())
 
 

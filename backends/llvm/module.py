@@ -13,15 +13,15 @@ from ...dialects.storage import shape_of
 from ...passes.indexing import Indexing
 from ..frame import ENTRY_SYMBOL, Context, Keep, Site
 from ..host import Target
+from ..lifetimes import Stack
+from ..nans import exposed_values
 from . import access, control, lanes, memory
 from .function import FunctionEmitter, Rule
 from .library import IRType, IRValue, ir
-from .nans import exposed_values
 from .support import Support, call, load_word, word
 from .values import I1, I32, I64, POINTER, VOID, flat_types
 
 _RULES = access.RULES | control.RULES | lanes.RULES | memory.RULES
-_STACK_BUDGET = 256 << 10
 _DEFAULT_MXCSR = 0x1F80
 
 
@@ -45,7 +45,7 @@ class ModuleEmitter:
         self.keep_slots: dict[det.KeepOp, int] = {}
         self._declared: dict[FuncOp, FunctionEmitter] = {}
         self._pending: list[FuncOp] = []
-        self._stack_left = _STACK_BUDGET
+        self.stack = Stack()
 
     @staticmethod
     def rule_for(op: Operation) -> Rule:
@@ -56,11 +56,6 @@ class ModuleEmitter:
 
     def site_number(self, site: Site) -> int:
         return self.sites.setdefault(site, len(self.sites))
-
-    def take_stack(self, size: int) -> bool:
-        fits = size <= self._stack_left
-        self._stack_left -= size if fits else 0
-        return fits
 
     def loop_hint(self, *, unroll: bool) -> IRValue:
         hint = ir.MetaDataString(self.module, f"llvm.loop.unroll.{'full' if unroll else 'disable'}")

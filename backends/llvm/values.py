@@ -1,13 +1,13 @@
 """How a `det` value is spread over LLVM values, in the order that `frame.py` describes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, f32, f64
+from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Attribute
 
 from ...dialects import det
-from ...dialects.storage import is_stored, part_types, shape_of
+from ..fields import Field, fields_of
 from .library import IRType, IRValue, ir
 
 I1, I8, I32, I64 = ir.IntType(1), ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -67,41 +67,28 @@ def suffix(value_type: IRType) -> str:
     return value_type.intrinsic_name
 
 
-def _fields(value_type: Attribute) -> Iterator[str | int]:
-    """The role of each LLVM value of a buffer or tensor; a size is given as declared."""
-    if not is_stored(value_type):
-        yield from ("data", "owner")
-    yield from shape_of(value_type)
-    for part in part_types(value_type) if is_stored(value_type) else ():
-        yield from _fields(part)
+def _field_type(field: Field) -> IRType:
+    if field.role == "lanes":
+        return lane_type(field.holder)
+    return I64 if field.role == "size" else POINTER
 
 
 def flat_types(*value_types: Attribute) -> list[IRType]:
-    types: list[IRType] = []
-    for value_type in value_types:
-        if det.is_lane_type(value_type):
-            types.append(lane_type(value_type))
-        else:
-            types += [POINTER if isinstance(field, str) else I64 for field in _fields(value_type)]
-    return types
+    return [_field_type(field) for each in value_types for field in fields_of(each)]
 
 
 def split(value_types: Sequence[Attribute], flat: Sequence[IRValue]) -> list[Flat]:
     """Deals LLVM values out to each type. Sizes that the type declares become constants."""
-    remaining, values = iter(flat), list[Flat]()
-    for value_type in value_types:
-        fields = ["lanes"] if det.is_lane_type(value_type) else list(_fields(value_type))
-        values.append(
-            [
-                I64(field) if isinstance(field, int) and field != DYNAMIC_INDEX else value
-                for field, value in zip(fields, remaining, strict=False)
-            ]
-        )
-    return values
+    remaining = iter(flat)
+    return [
+        [
+            value if field.declared is None else I64(field.declared)
+            for field, value in zip(fields_of(value_type), remaining, strict=False)
+        ]
+        for value_type in value_types
+    ]
 
 
 def owners(value_type: Attribute, flat: Flat) -> list[IRValue]:
-    if det.is_lane_type(value_type):
-        return []
-    pairs = zip(_fields(value_type), flat, strict=True)
-    return [value for field, value in pairs if field == "owner" and value is not NULL]
+    pairs = zip(fields_of(value_type), flat, strict=True)
+    return [value for field, value in pairs if field.role == "owner" and value is not NULL]

@@ -12,8 +12,8 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import det
-from ...passes.codes import F32_INF
+from ..dialects import det
+from ..passes.codes import F32_INF
 
 _MAX_DEPTH = 6
 _ANY = (1 << 32) - 1
