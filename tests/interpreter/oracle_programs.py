@@ -1,4 +1,4 @@
-"""Builds small programs for the oracle's tests, and compares bits."""
+"""Builds small programs for the oracle's tests."""
 
 import numpy as np
 
@@ -25,17 +25,3 @@ def tensor(elements, dtype=None):
     array = np.array(elements, dtype)
     array.flags.writeable = False
     return Stored(array.shape, (array,))
-
-
-def from_bits(patterns, dtype):
-    return np.array(patterns, f"u{np.dtype(dtype).itemsize}").view(dtype)[()]
-
-
-def assert_same_bits(found, expected):
-    assert (type(found), found.dtype, found.shape) == (
-        type(expected),
-        expected.dtype,
-        expected.shape,
-    )
-    unsigned = f"u{found.itemsize}"
-    np.testing.assert_array_equal(found.view(unsigned), expected.view(unsigned))

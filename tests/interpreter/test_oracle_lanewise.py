@@ -7,7 +7,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from oracle_programs import assert_same_bits, from_bits, one_op, program, tensor
+from oracle_programs import one_op, program, tensor
+from support import assert_same_bits, from_bits
 
 from t81.dialects import det
 from t81.dialects.diagnostics import Fault

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from oracle_programs import assert_same_bits, one_op, program, tensor
+from oracle_programs import one_op, program, tensor
+from support import assert_same_bits
 
 from t81.dialects.diagnostics import Fault
 from t81.interpreter.philox import philox, random_stream

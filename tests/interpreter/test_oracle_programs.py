@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from oracle_programs import assert_same_bits, one_op, program, tensor
+from oracle_programs import one_op, program, tensor
+from support import assert_same_bits
 
 from t81.dialects.diagnostics import Fault, ProgramError
 

@@ -5,7 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from oracle_fractions import nearest
-from oracle_programs import assert_same_bits, from_bits, one_op
+from oracle_programs import one_op
+from support import assert_same_bits, from_bits
 
 from t81.interpreter.floats import sum_to_odd
 

@@ -1,0 +1,101 @@
+"""`det.contract` with each step, group and arithmetic, on the oracle and compiled."""
+
+import numpy as np
+import pytest
+from support import agreed, awkward_floats, fault_at, kernel_for, random_bits, random_mx
+
+from t81.dialects.formats import BLOCK_FORMATS
+from t81.runtime import ProgramError
+from t81.runtime.dtypes import public_dtype
+
+
+def contraction(step, group, lhs, rhs, arithmetic=None):
+    types = []
+    for name in (lhs, rhs):
+        if name in BLOCK_FORMATS:
+            types += [f"memref<?x?x?x{BLOCK_FORMATS[name].block_bytes}xi8>", "memref<?x?x?xi8>"]
+        else:
+            types += [f"memref<?x?x?x{'i8' if step == 'wrap' else name}>"]
+    result = f"memref<?x?x?x{'i32' if step == 'wrap' else 'f32'}>"
+    types.append(result)
+    names = [f"%x{number}" for number in range(len(types))]
+    return f"""
+    func.func @main({", ".join(map(": ".join, zip(names, types, strict=True)))}) -> {result} {{
+      %c = det.contract {step} {group} ({lhs}, {rhs}) {f"in {arithmetic}" if arithmetic else ""}
+          {", ".join(names)} : {", ".join(types)} to {result}
+      return %c : {result}
+    }}"""
+
+
+def side(rng, step, name, grid, *, is_right=False, **options):
+    if name in BLOCK_FORMATS:
+        shape = (*grid[:2], grid[2] * BLOCK_FORMATS[name].block_size)
+        codes, scales = random_mx(rng, name, shape, **options).stored.parts[:2]
+        return codes.reshape(*grid, codes.shape[-1]), scales.reshape(grid)
+    # A plain matrix need not fill its last group.
+    shape = (*grid[:2], grid[2] * 23)
+    if step == "wrap":
+        lines = random_bits(rng, shape, np.int8)
+    else:
+        lines = awkward_floats(rng, shape, public_dtype(name).type)
+    return (lines.swapaxes(1, 2) if is_right else lines,)
+
+
+def arguments(rng, step, lhs, rhs, sizes, **options):
+    batches, rows, blocks, columns = sizes
+    shape = (batches, rows, columns)
+    if step == "wrap":
+        start = np.iinfo(np.int32).max - rng.integers(0, 1 << 16, shape, np.int32)
+    else:
+        kinds = [-0.0, 1e-40, -(2.0**-126), 1.5, random_bits(rng, shape, np.float32)]
+        start = np.choose(rng.integers(0, 5, shape), [np.float32(kind) for kind in kinds])
+    return (
+        *side(rng, step, lhs, (batches, rows, blocks), **options),
+        *side(rng, step, rhs, (batches, columns, blocks), is_right=True, **options),
+        start,
+    )
+
+
+@pytest.mark.parametrize(
+    ("step", "group", "lhs", "rhs", "arithmetic", "backend"),
+    [
+        ("round", 1, "mxfp4", "mxint8", None, "cpu"),
+        ("round", 2, "mxint8", "mxfp4", "i32", "cpu"),
+        ("round", 4, "mxfp6_e2m3", "mxfp4", "i32", "cpu-portable"),
+        ("round", 8, "mxfp4", "mxfp4", "i16", "cpu-portable"),
+        ("round", 16, "mxfp4", "mxint8", "i16", "cpu"),
+        ("round", 32, "mxfp6_e3m2", "mxfp4", "f64", "cpu"),
+        ("round", 2, "mxfp8_e5m2", "mxfp8_e5m2", "f64x2", "cpu"),
+        ("round", 8, "nvfp4", "nvfp4", "f64", "cpu"),
+        ("flush", 4, "mxint8", "mxint8", None, "cpu"),
+        ("flush", 4, "mxfp8_e4m3", "mxfp8_e4m3", None, "cpu-portable"),
+        ("flush", 4, "mxfp8_e5m2", "mxfp8_e5m2", None, "cpu"),
+        ("flush", 32, "mxfp6_e2m3", "mxfp6_e2m3", None, "cpu"),
+        ("wrap", 4, "u8", "i8", None, "cpu"),
+        ("wrap", 1, "i8", "u8", None, "cpu-portable"),
+        ("wrap", 32, "u8", "u8", None, "cpu"),
+        ("fuse", 1, "f32", "bf16", "f32", "cpu"),
+        ("pair", 2, "bf16", "bf16", None, "cpu"),
+        ("fuse", 1, "f16", "f32", None, "cpu-portable"),
+    ],
+)
+def test_steps_groups_and_arithmetics(step, group, lhs, rhs, arithmetic, backend):
+    rng, text = np.random.default_rng(0), contraction(step, group, lhs, rhs, arithmetic)
+    # The second range of scales puts terms on both sides of the least normal f32.
+    for options in ({}, {"scales": range(54, 66)}, {"scales": range(256), "finite": False}):
+        for sizes in ((2, 2, 2, 19), (1, 13, 3, 9), (1, 5, 0, 2)):
+            agreed(text, *arguments(rng, step, lhs, rhs, sizes, **options), backends=[backend])
+
+
+def test_sizes_that_disagree_are_a_shape_fault():
+    text = contraction("flush", 4, "mxint8", "mxint8")
+    given = arguments(np.random.default_rng(1), "flush", "mxint8", "mxint8", (2, 2, 2, 2))
+    for number, array in enumerate(given):
+        for dim in range(3):
+            cut = [*given[:number], array.take([0], dim), *given[number + 1 :]]
+            assert agreed(text, *cut, backends=["cpu"]) == fault_at(text, "shape", "%c =")
+
+
+def test_an_arithmetic_that_is_not_exact_is_refused():
+    with pytest.raises(ProgramError, match=r"test.mlir:3:7: .* exact arithmetic, f64, found i32"):
+        kernel_for(contraction("round", 32, "mxfp8_e4m3", "mxfp4", "i32"))

@@ -1,0 +1,321 @@
+"""Each op on scalars and vectors gives the oracle's bits and faults."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from support import (
+    COMPILED,
+    Faulted,
+    agreed,
+    assert_same_bits,
+    fault_at,
+    from_bits,
+    kernel_for,
+    lowered,
+    on_every_backend,
+    outcome,
+    random_bits,
+    with_one_nan,
+)
+
+from t81.dialects import det
+from t81.dialects.det.lanewise import FLOAT_PREDICATES, INTEGER_PREDICATES
+from t81.dialects.det.vectors import REDUCTION_KINDS, REDUCTION_ORDERS
+from t81.runtime.dtypes import public_dtype
+
+TYPES = {str(element): element for element in det.BITS}
+FAULTING = (*det.DIVISIONS, *det.SHIFTS)
+LANES = 7
+
+
+def edges(name):
+    dtype, width = public_dtype(name), det.BITS[TYPES[name]]
+    if name == "i1":
+        return np.array([False, True])
+    top = 1 << width - 1
+    if TYPES[name] in det.INTEGER_BITS:
+        # The last three round differently in f32 if they pass through f64 or lose their low bit.
+        numbers = [0, 1, 2, 7, -1, -3, top, top - 1, top + 1, top + (top >> 24) + 1]
+        numbers += [(top >> 1) + (top >> 25) + 1, (1 << 24) + 1]
+        return from_bits([number % (2 * top) for number in numbers], dtype)
+    numbers = [0, 0.5, 1, 1.5, 1 / 3, 127.5, 128, 256, 2**15, 65520, 2**31, 2**32, 2**63, 2**64]
+    with np.errstate(over="ignore"):
+        patterns = np.array([*numbers, np.inf]).astype(dtype).view(f"u{dtype.itemsize}").tolist()
+    infinity = patterns[-1]
+    patterns += [1, infinity - 1, infinity + 1, top - 1]
+    return from_bits([*patterns, *(top | pattern for pattern in patterns)], dtype)
+
+
+def operands(name):
+    """Every pair of edges as `a` and `b`, and then arbitrary bits."""
+    rng, values = np.random.default_rng(0), edges(name)
+    pairs = np.array(list(product(values, values)), values.dtype)
+    shape = (LANES * 20 - len(pairs) % LANES, 2)
+    more = rng.choice(values, shape) if name == "i1" else random_bits(rng, shape, values.dtype)
+    a, b = np.concatenate([pairs, more]).T.copy()
+    return a, b, rng.permutation(a)
+
+
+def mapping(name, ops, form, lanes=LANES):
+    """A program that returns a buffer for each `(op, result element)`, where `<T>` is a type."""
+
+    def typed(element):
+        return f"vector<{lanes}x{element}>" if form == "vector" else element
+
+    def place(element):
+        return f"[%i] : memref<?x{element}>, {typed(element)}"
+
+    body = [f"%{x} = det.load %{x}s{place(name)}" for x in "abc"]
+    for number, (op, result) in enumerate(ops):
+        for element in TYPES:
+            op = op.replace(f"<{element}>", typed(element))
+        body += [f"%r{number} = {op}", f"det.store %r{number}, %out{number}{place(result)}"]
+    types = [f"memref<?x{result}>" for _, result in ops]
+    parameters = ", ".join(f"%{x}s: memref<?x{name}>" for x in "abc")
+    lines = [
+        f"func.func @main({parameters}) -> ({', '.join(types)}) {{",
+        f"%n = det.dim %as[0] : memref<?x{name}>",
+        *(f"%out{number} = det.alloc(%n) : {each}" for number, each in enumerate(types)),
+        f"%step = det.constant {lanes if form == 'vector' else 1} : index",
+        "%zero = det.constant 0 : index",
+        "det.parallel %i < %n {" if form == "loop" else "scf.for %i = %zero to %n step %step {",
+        *body,
+        "}",
+        f"return {', '.join(f'%out{number}' for number in range(len(ops)))} : {', '.join(types)}",
+    ]
+    return "\n".join([*lines, "}"])
+
+
+def assert_all_forms_agree(name, ops, arguments, forms):
+    expected = outcome(kernel_for(mapping(name, ops, "vector"), "oracle"), *arguments)
+    assert not isinstance(expected, Faulted)
+    for form, backend in product(forms, COMPILED):
+        # Scalar code hardly depends on the processor's features.
+        if (form, backend) != ("scalar", "cpu-portable"):
+            found = outcome(kernel_for(mapping(name, ops, form), backend), *arguments)
+            assert_same_bits(found, expected)
+
+
+def det_ops(name):
+    element, is_float = TYPES[name], TYPES[name] in det.FLOAT_BITS
+    for mnemonic, op in det.ARITHMETIC_OPS.items():
+        if element in op.ELEMENTS and mnemonic not in FAULTING:
+            yield f"det.{mnemonic} {', '.join(['%a', '%b', '%c'][: op.ARITY])} : <{name}>", name
+    for mnemonic, op in det.CAST_OPS.items():
+        for target in (target for source, target in op.PAIRS if source == element):
+            yield f"det.{mnemonic} %a : <{name}> to <{target}>", str(target)
+    compare = det.CmpfOp if is_float else det.CmpiOp
+    for predicate in compare.PREDICATES if element in compare.ELEMENTS else ():
+        yield f"{compare.name} {predicate}, %a, %b : <{name}>", "i1"
+    if is_float:
+        bits = f"i{det.BITS[element]}"
+        yield f"det.bitcast %a : <{name}> to <{bits}>", bits
+
+
+def with_select(name, ops):
+    """Adds a select on the last mask."""
+    masks = [number for number, (_, result) in enumerate(ops) if result == "i1"]
+    mask = f"%r{masks[-1] if masks else len(ops)}"
+    extra = [] if masks else [("det.constant true : <i1>", "i1")]
+    return [*ops, *extra, (f"det.select {mask}, %a, %c : <{name}>", name)]
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_det_ops_on_edge_values(name):
+    ops = with_select(name, list(det_ops(name)))
+    assert "vector<" in lowered(mapping(name, ops[:1], "loop"))
+    assert_all_forms_agree(name, ops, operands(name), ("scalar", "vector", "loop"))
+
+
+@pytest.mark.parametrize("name", [str(element) for element in det.INTEGER_BITS])
+def test_divisions_and_shifts_that_do_not_fault(name):
+    a, b, c = operands(name)
+    if name == "i1":
+        a, b, c = np.zeros_like(a), np.ones_like(b), np.zeros_like(c)
+    else:
+        b[(b == 0) | ((b == -1) & (a == np.iinfo(a.dtype).min))] = 5
+        c &= det.BITS[TYPES[name]] - 1
+    divisions = [f"det.{each}" for each in det.DIVISIONS]
+    divisions += ["arith.floordivsi", "arith.ceildivsi", "arith.ceildivui"]
+    ops = [(f"{op} %a, %b : <{name}>", name) for op in divisions]
+    ops += [(f"det.{op} %a, %c : <{name}>", name) for op in det.SHIFTS]
+    assert_all_forms_agree(name, ops, (a, b, c), ("scalar", "vector"))
+
+
+@pytest.mark.parametrize("name", ["i8", "i64"])
+def test_divisions_and_shifts_by_constants_vectorize(name):
+    ops = [(f"det.constant 7 : <{name}>", name)]
+    ops += [(f"det.{op} %a, %r0 : <{name}>", name) for op in FAULTING]
+    assert "vector<" in lowered(mapping(name, ops, "loop"))
+    assert_all_forms_agree(name, ops, operands(name), ["loop"])
+
+
+@pytest.mark.parametrize("mnemonic", FAULTING)
+@pytest.mark.parametrize(("name", "form"), [("i1", "scalar"), ("i8", "vector"), ("i64", "loop")])
+def test_division_and_shift_faults(mnemonic, name, form):
+    """The result is never used, and the fault must still happen."""
+    ops = [(f"det.xori %a, %a : <{name}>\n%unused = det.{mnemonic} %a, %b : <{name}>", name)]
+    text, dtype = mapping(name, ops, form), public_dtype(name)
+    fault = fault_at(text, "shift" if mnemonic in det.SHIFTS else "division", "%unused")
+    width = det.BITS[TYPES[name]]
+    outcomes = []
+    for pair in product([0, -(1 << width - 1)], [0, -1, width - 1, width]):
+        a, b = np.zeros(21, dtype), np.full(21, name != "i1" or mnemonic in det.DIVISIONS, dtype)
+        a[12], b[12] = pair
+        outcomes.append(agreed(text, a, b, a, backends=["cpu"]))
+    assert {each for each in outcomes if isinstance(each, Faulted)} == {fault}
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "i16"])
+def test_arith_ops(name):
+    if name == "i16":
+        binary = ["addi", "subi", "muli", "andi", "ori", "xori", "minsi", "maxui"]
+        compare, predicates = "cmpi", INTEGER_PREDICATES
+        casts = {"extsi": "i64", "trunci": "i1", "sitofp": "f32", "index_cast": "index"}
+        ops = []
+    else:
+        binary = ["addf", "subf", "mulf", "divf", "minimumf", "maximumf", "minnumf", "maxnumf"]
+        compare, predicates = "cmpf", ("false", "true", *FLOAT_PREDICATES)
+        casts = {"extf": "f64", "fptosi": "i8", "fptoui": "i32"}
+        ops = [(f"arith.negf %a : <{name}>", name)]
+    ops += [(f"arith.{op} %a, %b : <{name}>", name) for op in binary]
+    ops += [(f"arith.{op} %a : <{name}> to <{to}>", to) for op, to in casts.items()]
+    ops += [(f"arith.{compare} {each}, %a, %b : <{name}>", "i1") for each in predicates]
+    ops += [(f"arith.select %r{len(ops) - 2}, %a, %c : <{name}>", name)]
+    agreed(mapping(name, ops, "loop"), *(each[::5] for each in operands(name)))
+
+
+@on_every_backend
+@pytest.mark.parametrize(("name", "dtype"), [("f16", np.float16), ("bf16", bfloat16)])
+def test_16_bit_floats_convert_as_numpy_does(backend, name, dtype):
+    def convert(op, source, target, x):
+        ops = [(f"{op} %a : <{source}> to <{target}>", target)]
+        kernel = kernel_for(mapping(source, ops, "vector", lanes=32), backend)
+        padded = np.resize(x, -(-len(x) // 32) * 32)
+        return kernel(padded, padded, padded)[: len(x)]
+
+    halves = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    with np.errstate(all="ignore"):
+        wide = with_one_nan(halves.astype(np.float32))
+        ties = (wide[:-1] / np.float64(2) + wide[1:] / np.float64(2)).astype(np.float32)
+        near = [(ties.view(np.int32) + step).view(np.float32) for step in (-1, 0, 1)]
+        x = np.concatenate([wide, *near, edges("f32")])
+        narrow = with_one_nan(x.astype(dtype))
+    assert_same_bits(convert("det.extf", name, "f32", halves), wide)
+    assert_same_bits(convert("det.truncf", "f32", name, x), narrow)
+
+
+def on_vectors(name, lanes, ops):
+    """A program that gives each `(op, result element, result lanes)` on two vectors."""
+    vector = f"vector<{lanes}x{name}>"
+    types = [f"memref<{count or 1}x{element}>" for _, element, count in ops]
+    parameters = ", ".join(f"%{x}s: memref<{lanes}x{name}>" for x in "ab")
+    lines = [
+        f"func.func @main({parameters}) -> ({', '.join(types)}) {{",
+        "%zero = det.constant 0 : index",
+        *(f"%{x} = det.load %{x}s[%zero] : memref<{lanes}x{name}>, {vector}" for x in "ab"),
+    ]
+    for number, (op, element, count) in enumerate(ops):
+        stored = f"vector<{count}x{element}>" if count else element
+        lines += [
+            f"%r{number} = {op.replace('<>', vector)}",
+            f"%out{number} = det.alloc() : {types[number]}",
+            f"det.store %r{number}, %out{number}[%zero] : {types[number]}, {stored}",
+        ]
+    names = ", ".join(f"%out{number}" for number in range(len(ops)))
+    return "\n".join([*lines, f"return {names} : {', '.join(types)}", "}"])
+
+
+@pytest.mark.parametrize(
+    ("name", "lanes"),
+    [("i1", 5), ("i8", 33), ("i32", 3), ("index", 6), ("bf16", 3), ("f32", 11), ("f64", 2)],
+)
+def test_ops_across_lanes(name, lanes):
+    rng = np.random.default_rng(1)
+    picks = rng.integers(0, 2 * lanes, lanes + 2).tolist()
+    ops = [
+        (f"det.extract %a[{lanes - 1}] : <>", name, None),
+        (f"det.broadcast %r0 : vector<5x{name}>", name, 5),
+        (f"det.shuffle %a, %b {picks} : <>", name, len(picks)),
+        (f"det.shuffle %a, %b [{lanes}] : <>", name, 1),
+    ]
+    ops += [
+        (f"det.reduce {kind} {order} %a : <>", name, None)
+        for kind, order in product(REDUCTION_KINDS, REDUCTION_ORDERS)
+        if TYPES[name] in det.ARITHMETIC_OPS[kind].ELEMENTS
+    ]
+    text, (values, _, _) = on_vectors(name, lanes, ops), operands(name)
+    for _ in range(30):
+        agreed(text, *rng.choice(values, (2, lanes)))
+        agreed(text, *rng.normal(0, 50, (2, lanes)).astype(np.float32).astype(values.dtype))
+
+
+@pytest.mark.parametrize("lanes", [2, 6, 32, 50, 98])
+def test_byte_ops_at_any_length(lanes):
+    rng = np.random.default_rng(2)
+    words = f"vector<{lanes}xi16>"
+    ops = [
+        ("det.pair_dot %a, %b : <>", "i16", lanes // 2),
+        (f"det.lookup %a {rng.integers(-128, 128, 16).tolist()} : <>", "i8", lanes),
+        (f"det.bitcast %a : <> to vector<{lanes // 2}xi16>", "i16", lanes // 2),
+    ]
+    for name, each in (
+        ("i8", ops),
+        ("i16", [(f"det.pair_dot %a, %b : {words}", "i32", lanes // 2)]),
+    ):
+        text, values = on_vectors(name, lanes, each), edges(name)
+        for value in values:
+            agreed(text, np.full(lanes, value), np.full(lanes, values.min()))
+            agreed(text, np.full(lanes, value), np.full(lanes, values.max()))
+            agreed(text, *random_bits(rng, (2, lanes), values.dtype))
+
+
+# Each takes %v to %end without arithmetic.
+MOVES = {
+    "select": "%end = det.select %yes, %v, %one : f32",
+    "lanes": """%all = det.broadcast %v : vector<3xf32>
+        %turned = det.shuffle %all, %all [4, 0] : vector<3xf32>
+        %end = det.extract %turned[1] : vector<2xf32>""",
+    "scratch": """%zero = det.constant 0 : index
+        %scratch = det.alloc() : memref<1x1xf32>
+        %flat = det.view %scratch() : memref<1x1xf32> to memref<1xf32>
+        det.store %v, %flat[%zero] : memref<1xf32>
+        %end = det.load %scratch[%zero, %zero] : memref<1x1xf32>""",
+    "for": """%end, %other = det.for %i < %n carry(%p = %one : f32, %q = %v : f32) {
+          det.yield %q, %p : f32, f32
+        }""",
+    "if": """%end = scf.if %yes -> (f32) { scf.yield %v : f32 } else { scf.yield %one : f32 }""",
+    "while": """%no = det.xori %yes, %yes : i1
+        %end = scf.while (%w = %v) : (f32) -> f32 { scf.condition(%no) %w : f32 } do {
+        ^bb0(%u: f32):
+          scf.yield %u : f32
+        }""",
+    "call": "%end = func.call @same(%v) : (f32) -> f32",
+    "bitcast": """%bits = det.bitcast %v : f32 to i32
+        %end = det.bitcast %bits : i32 to f32""",
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.parametrize("source", ["det.select %yes, %x, %one", "det.mulf %x, %one"])
+def test_moves_keep_a_nan_and_arithmetic_gives_the_one_nan(move, source):
+    text = f"""
+    func.func private @same(%x: f32) -> f32 {{ return %x : f32 }}
+    func.func @main(%x: f32, %yes: i1, %n: index) -> f32 {{
+      %one = det.constant 1.0 : f32
+      %v = {source} : f32
+      {MOVES[move]}
+      return %end : f32
+    }}"""
+    signalling = from_bits(0xFF800123, np.float32)
+    expected = np.float32(np.nan) if "mulf" in source else signalling
+    assert_same_bits(agreed(text, signalling, True, 3).results, expected)
+
+
+def test_a_product_is_not_fused_with_a_sum():
+    ops = [(f"det.{op} : <f32>", "f32") for op in ("mulf %a, %a", "subf %r0, %b")]
+    a = np.float32(1) + np.arange(21, dtype=np.float32) / 8191
+    differences = agreed(mapping("f32", ops, "loop"), a, a * a, a).results[1]
+    assert_same_bits(differences, np.zeros(21, np.float32))

@@ -1,0 +1,41 @@
+"""Each folder imports only from those before it, and a dialect loads nothing heavy."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+from support import run_python
+
+ROOT = Path(__file__).parents[2]
+LAYERS = ["dialects", "interpreter", "passes", "backends", "runtime", "arrays", "tools"]
+
+
+def layers_imported_by(path):
+    package = ".".join(["t81", *path.relative_to(ROOT).parent.parts])
+    modules = []
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            parent = resolve_name("." * node.level + (node.module or ""), package)
+            modules += [f"{parent}.{alias.name}" for alias in node.names]
+    return {module.split(".")[1] for module in modules if module.startswith("t81.")}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_follow_the_layers(layer):
+    allowed = set(LAYERS[: LAYERS.index(layer) + 1])
+    if layer in ("passes", "backends"):
+        # The oracle is a check on the compiler only while the two share no code.
+        allowed.remove("interpreter")
+    imported = {path: layers_imported_by(path) for path in (ROOT / layer).rglob("*.py")}
+    assert any(imported.values())
+    assert {path: found - allowed for path, found in imported.items() if found - allowed} == {}
+
+
+@pytest.mark.parametrize(("dialect", "other"), [("mx", "det"), ("det", "mx")])
+def test_a_dialect_loads_neither_llvm_nor_the_other_dialect(dialect, other):
+    unwanted = {"llvmlite", "ml_dtypes", f"t81.dialects.{other}"}
+    script = f"import sys, t81.dialects.{dialect}; print({unwanted} & set(sys.modules))"
+    assert run_python(script) == "set()"
