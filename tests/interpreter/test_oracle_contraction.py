@@ -7,7 +7,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 from oracle_fractions import nearest, round_to_bits
-from oracle_programs import assert_same_bits, program
+from oracle_programs import program
+from support import assert_same_bits
 
 from t81.dialects.diagnostics import Fault
 from t81.dialects.formats import BLOCK_FORMATS, INT8
