@@ -26,5 +26,4 @@ docs: install
 	$(BIN)/python docs/generate_reference.py
 
 bench: install
-	$(BIN)/pip install --quiet threadpoolctl
 	$(BIN)/python benchmarks/run.py

@@ -12,6 +12,7 @@ from table import Case, print_table
 
 SUITES = (
     "targets",
+    "ace",
     "untuned",
     "interfaces",
     "peers",

@@ -31,7 +31,7 @@ def same_bits(found: NDArray[Any], expected: NDArray[Any]) -> bool:
     return found.shape == expected.shape and found.tobytes() == expected.tobytes()
 
 
-def _sample(count: int) -> NDArray[np.intp]:
+def sample_of(count: int) -> NDArray[np.intp]:
     """Both ends, where tiles are partial, and a few places between."""
     return np.unique([0, count - 1, *_rng.integers(0, count, _SAMPLE)])
 
@@ -43,6 +43,7 @@ class Product:
     lhs_format: str
     rhs_format: str
     shape: tuple[int, ...]
+    accumulate: str = "block"
 
     def __str__(self) -> str:
         formats = " x ".join(dict.fromkeys((self.lhs_format, self.rhs_format)))
@@ -59,15 +60,16 @@ class Product:
         )
 
     def is_right(self, x: Floats, w: Floats, found: Floats) -> bool:
-        rows, columns = _sample(x.shape[-2]), _sample(w.shape[-1])
+        rows, columns = sample_of(x.shape[-2]), sample_of(w.shape[-1])
         a, b = self.quantized(x[..., rows, :], w[..., columns], "oracle")
-        return same_bits(found[..., rows, :][..., columns], mx.matmul(a, b, backend="oracle"))
+        expected = mx.matmul(a, b, self.accumulate, backend="oracle")
+        return same_bits(found[..., rows, :][..., columns], expected)
 
     def ours(self, x: Floats, w: Floats, *, reused: bool = False, threads: int = 1) -> Contender:
         a, b = self.quantized(x, w)
         # A copy leaves the packed weight behind, so the call has to pack it again.
         operands = (lambda: (a, b)) if reused else (lambda: (a, copy.copy(b)))
-        call = partial(mx.matmul, threads=threads)
+        call = partial(mx.matmul, accumulate=self.accumulate, threads=threads)
         return Contender("t81", call, operands, partial(self.is_right, x, w))
 
 
@@ -86,7 +88,7 @@ def plain_copy(x: Floats) -> Contender:
 def quantizing(x: Floats, format: str, axis: int = 1, **options: Any) -> Contender:
     across = 1 - axis
     # Random bits go by an element's index, which only the leading rows keep in a sample.
-    lines = np.arange(_SAMPLE) if "seed" in options else _sample(x.shape[across])
+    lines = np.arange(_SAMPLE) if "seed" in options else sample_of(x.shape[across])
 
     def is_right(found: mx.MXArray) -> bool:
         expected = mx.quantize(x.take(lines, across), format, axis, backend="oracle", **options)
@@ -99,7 +101,7 @@ def quantizing(x: Floats, format: str, axis: int = 1, **options: Any) -> Contend
 
 def dequantizing(x: Floats, format: str, axis: int = 1) -> Contender:
     across = 1 - axis
-    lines = _sample(x.shape[across])
+    lines = sample_of(x.shape[across])
 
     def is_right(found: Floats) -> bool:
         sample = mx.quantize(x.take(lines, across), format, axis, backend="oracle")

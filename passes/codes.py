@@ -1,6 +1,6 @@
 """From narrow codes to numbers, and between packed and unpacked codes, as `det` ops."""
 
-from xdsl.dialects.builtin import f16, f32, f64, i8, i16, i32
+from xdsl.dialects.builtin import f16, f32, i8, i16, i32
 
 from ..dialects.formats import F16, F32, ElementFormat, ExponentFormat, IntegerFormat, NumberFormat
 from .value import Value
@@ -63,20 +63,20 @@ def decode(codes: Value, number: NumberFormat) -> Value:
 
 
 def read_cell(word: Value, lowest_bit: int, element: ElementFormat) -> Value:
-    """An element as an f64, short of the factor `missing_factor`.
+    """An element as an f32, short of the factor `missing_factor`.
 
     A float's fields are only moved into an f32's, which takes three instructions.
     """
     on_top = word << (32 - element.bits - lowest_bit)
     if isinstance(element, IntegerFormat):
-        return on_top.apply("shrsi", 32 - element.bits).cast("sitofp", f64)
+        return on_top.apply("shrsi", 32 - element.bits).cast("sitofp", f32)
     shift = F32.fraction_bits - element.fraction_bits
     bits = on_top.apply("shrsi", F32.exponent_bits - element.exponent_bits)
     bits = bits & (F32_SIGN | element.magnitude_mask << shift)
     if element.specials == "ieee":
         infinity = (element.max_code + 1) << shift
         bits = (bits & infinity).eq(infinity).select(bits | F32_INF, bits)
-    return bits.bits_as(f32).cast("extf", f64)
+    return bits.bits_as(f32)
 
 
 def missing_factor(element: ElementFormat) -> float:

@@ -1,9 +1,8 @@
 """NumPy arrays to and from the words of a frame."""
 
 import ctypes
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +18,16 @@ def buffer_words(array: NDArray[Any]) -> list[int]:
 class FrozenParts(tuple[NDArray[Any], ...]):
     """A tensor's buffers that will never change, so what is derived from them can be kept."""
 
-    @cached_property
-    def words(self) -> list[int]:
-        return [word for part in self for word in buffer_words(part)]
+    words: list[int]
+    kept: dict[object, tuple[Sequence[int], object]]
+    """Filled slots of frames, each with what keeps its buffers alive."""
 
-    @cached_property
-    def kept(self) -> dict[object, tuple[Sequence[int], object]]:
-        """A filled slot of a frame, and what keeps its buffers alive."""
-        return {}
+    def __new__(cls, parts: Iterable[NDArray[Any]], words: list[int] | None = None) -> Self:
+        """`words` saves asking NumPy for the addresses, which is slow."""
+        frozen = super().__new__(cls, parts)
+        frozen.words = words or [word for part in frozen for word in buffer_words(part)]
+        frozen.kept = {}
+        return frozen
 
 
 class Allocation:
@@ -57,9 +58,12 @@ class _Window:
 
 
 def adopt(
-    words: Sequence[int], typestr: str, allocations: Allocations, *, frozen: bool
+    words: list[int], typestr: str, allocations: Allocations, *, frozen: bool
 ) -> NDArray[Any]:
-    """An array over a buffer that a kernel returned. One borrowed or returned before is copied."""
+    """An array over a buffer that a kernel returned. One borrowed or returned before is copied.
+
+    `words` is changed to lend the array to a later call.
+    """
     data, owner, *shape = words
     is_shared = not owner or owner in allocations
     interface: dict[str, object] = {
@@ -72,4 +76,6 @@ def adopt(
     if is_shared:
         array = array.copy()
         array.flags.writeable = not frozen
+        words[0] = array.ctypes.data
+    words[1] = 0
     return array

@@ -1,10 +1,12 @@
-"""The engine of the `cpu` back ends: object code from the cache or the compiler, and its launch."""
+"""The engine of compiled back ends: code from the cache or the compiler, and its launch."""
+
+from __future__ import annotations
 
 import json
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,14 +23,41 @@ from .memory import Allocations, FrozenParts, adopt, buffer_words
 from .signature import Parameter, Signature
 from .source import Source
 
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
 _THREADS, _CANCEL = int(Context.THREADS), int(Context.CANCEL)
 _EMPTY_CONTEXT = [0] * Context.SIZE
 
 
-def _compile(source: Source, target: Target, overlapping: bool) -> bytes:
+class Loaded(Protocol):
+    @property
+    def entry(self) -> Callable[[int], bool]: ...
+
+
+class Toolchain(Protocol):
+    """Its `repr` is part of the cache's key."""
+
+    def build(self, module: ModuleOp, entry: str) -> Image: ...
+
+    def load(self, code: bytes) -> Loaded: ...
+
+
+class LLVMToolchain(NamedTuple):
+    target: Target
+
+    def build(self, module: ModuleOp, entry: str) -> Image:
+        from ..backends.cpu import build_image
+
+        return build_image(module, self.target, entry)
+
+    def load(self, code: bytes) -> Loaded:
+        return Library(code)
+
+
+def _compile(source: Source, toolchain: Toolchain, overlapping: bool) -> bytes:
     from xdsl.dialects.builtin import UnitAttr
 
-    from ..backends.cpu import build_image
     from ..passes.dependence import ARGUMENTS_MAY_OVERLAP
     from .frontend import load, signature_of
 
@@ -36,14 +65,14 @@ def _compile(source: Source, target: Target, overlapping: bool) -> bytes:
     signature = signature_of(function)
     if overlapping:
         function.attributes[ARGUMENTS_MAY_OVERLAP] = UnitAttr()
-    image = build_image(module, target, signature.name)
+    image = toolchain.build(module, signature.name)
     return json.dumps([signature, image.sites, image.keeps]).encode() + b"\n" + image.code
 
 
-def _obtain(source: Source, target: Target, overlapping: bool) -> tuple[Signature, Image]:
-    key = cache.key_for(source, target, overlapping)
+def _obtain(source: Source, toolchain: Toolchain, overlapping: bool) -> tuple[Signature, Image]:
+    key = cache.key_for(source, toolchain, overlapping)
     if (entry := cache.read(key)) is None:
-        entry = _compile(source, target, overlapping)
+        entry = _compile(source, toolchain, overlapping)
         cache.write(key, entry)
     header, code = entry.split(b"\n", 1)
     (name, position, *lists), sites, keeps = json.loads(header)
@@ -65,11 +94,11 @@ def _buffers_of(parameter: Parameter) -> list[tuple[int, str]]:
 
 
 class NativeEngine:
-    def __init__(self, source: Source, target: Target, *, overlapping: bool = False) -> None:
-        self._source, self._target = source, target
-        self.signature, image = _obtain(source, target, overlapping)
+    def __init__(self, source: Source, toolchain: Toolchain, *, overlapping: bool = False) -> None:
+        self._source, self._toolchain = source, toolchain
+        self.signature, image = _obtain(source, toolchain, overlapping)
         self._sites, self._keeps = image.sites, [(keep, [0] * keep.size) for keep in image.keeps]
-        self._library = Library(image.code)
+        self._library = toolchain.load(image.code)
         self._results = [(result, _buffers_of(result)) for result in self.signature.results]
         self._room = [0] * sum(
             (len(result.shape) if result.kind != "buffer" else 0)
@@ -79,10 +108,10 @@ class NativeEngine:
         self._running: dict[int, array[int]] = {}
 
     @cached_property
-    def _for_overlap(self) -> "NativeEngine":
+    def _for_overlap(self) -> NativeEngine:
         """The same program, compiled without assuming that its buffers are distinct."""
         with default_float_mode():
-            engine = NativeEngine(self._source, self._target, overlapping=True)
+            engine = NativeEngine(self._source, self._toolchain, overlapping=True)
         engine._running = self._running
         return engine
 
@@ -135,11 +164,16 @@ class NativeEngine:
             shape = () if result.kind == "buffer" else tuple(words[at : at + len(result.shape)])
             at += len(shape)
             parts: list[Any] = []
+            lent: list[int] = []
             for rank, typestr in buffers:
-                end = at + 2 + rank
-                parts.append(adopt(words[at:end], typestr, allocations, frozen=result.kind == "mx"))
-                at = end
-            results.append(parts[0] if result.kind == "buffer" else Stored(shape, tuple(parts)))
+                own = words[at : at + 2 + rank]
+                parts.append(adopt(own, typestr, allocations, frozen=result.kind == "mx"))
+                lent += own
+                at += len(own)
+            if result.kind == "mx":
+                results.append(Stored(shape, FrozenParts(parts, lent)))
+            else:
+                results.append(parts[0] if result.kind == "buffer" else Stored(shape, (*parts,)))
         return results
 
 

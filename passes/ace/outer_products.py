@@ -8,10 +8,20 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from xdsl.dialects.builtin import f32, f64, i1, i16, i32
+from xdsl.ir import Attribute
 
 from ...dialects import ace, det
 from ...dialects.ace_isa import INDEFINITE_NAN, TILE_SIZE, OuterProduct
-from ...dialects.formats import BF16, E8M0, F32, F64, ElementFormat, FloatFormat, IntegerFormat
+from ...dialects.formats import (
+    BF16,
+    E4M3,
+    E8M0,
+    F32,
+    F64,
+    ElementFormat,
+    FloatFormat,
+    IntegerFormat,
+)
 from ..builder import Builder
 from ..codes import F32_INF, F32_QUIET, decode, missing_factor, read_cell
 from ..exact import (
@@ -149,11 +159,24 @@ class _Lowering:
         ]
         rows_tame, columns_tame = (_within(code, E8M0.bias, reach) for code in self.codes)
         is_tame = (rows_tame & columns_tame).reduce("andi")
+        if isinstance(a, IntegerFormat) or isinstance(b, IntegerFormat):
+            self._guarded(is_tame, self._scaled_integers, self._scaled_in_general)
+            return
+        spans = exponent_span(self.rows, a) + exponent_span(self.columns, b)
+
+        def is_exact_in(number: FloatFormat) -> Value:
+            return spans + (_TERMS - 1).bit_length() <= number.fraction_bits + 1
+
+        def short() -> None:
+            # FP4 and FP6 come widened to E4M3, and their sums fit an f32.
+            may_be_narrow = a.name == b.name == E4M3.name
+            is_narrow = is_exact_in(F32) if may_be_narrow else self.b.constant(0, i1)
+            self.b.branch(
+                is_narrow, partial(self._scaled_floats, f32), partial(self._scaled_floats, f64)
+            )
+
         if self._may_need_more_than_f64():
-            assert isinstance(a, FloatFormat) and isinstance(b, FloatFormat)
-            spans = exponent_span(self.rows, a) + exponent_span(self.columns, b)
-            is_tame = is_tame & (spans + (_TERMS - 1).bit_length() <= F64.fraction_bits + 1)
-        short = self._scaled_integers if isinstance(a, IntegerFormat) else self._scaled_doubles
+            is_tame = is_tame & is_exact_in(F64)
         self._guarded(is_tame, short, self._scaled_in_general)
 
     def _may_need_more_than_f64(self) -> bool:
@@ -173,14 +196,21 @@ class _Lowering:
 
         self._update([row_scales.bits_as(i32), *_pairs(self.rows, self.facts.a)], step)
 
-    def _doubles(self, scales: Sequence[Value]) -> list[list[Value]]:
+    def _elements(self, scales: Sequence[Value], precision: Attribute) -> list[list[Value]]:
         """For the rows and for the columns, each of the four elements times its scale."""
         sides: list[list[Value]] = []
         for operand, element, scale in zip(
             (self.rows, self.columns), (self.facts.a, self.facts.b), scales, strict=True
         ):
-            factors, words = scale.cast("extf", f64) * missing_factor(element), operand.bits_as(i32)
-            sides.append([read_cell(words, 8 * k, element) * factors for k in range(_TERMS)])
+            words, missing = operand.bits_as(i32), missing_factor(element)
+            cells = [
+                read_cell(words, 8 * k, element).cast("extf", precision) for k in range(_TERMS)
+            ]
+            if precision == f32:
+                # The two factors together would overflow.
+                sides.append([cell * missing * scale for cell in cells])
+            else:
+                sides.append([cell * (scale.cast("extf", f64) * missing) for cell in cells])
         return sides
 
     def _plain_sum(self, own: Sequence[Value], columns: Sequence[Value]) -> Value:
@@ -189,8 +219,8 @@ class _Lowering:
             total = multiply_add(self.machine, column, element, total)
         return total
 
-    def _scaled_doubles(self) -> None:
-        rows, columns = self._doubles(self._tame_scales())
+    def _scaled_floats(self, precision: Attribute) -> None:
+        rows, columns = self._elements(self._tame_scales(), precision)
 
         def step(acc: Value, *own: Value) -> Value:
             return acc.bits_as(f32) + self._plain_sum(own, columns).cast("truncf", f32)
@@ -198,7 +228,7 @@ class _Lowering:
         self._update(rows, step)
 
     def _scaled_in_general(self) -> None:
-        rows, columns = self._doubles([decode(code, E8M0) for code in self.codes])
+        rows, columns = self._elements([decode(code, E8M0) for code in self.codes], f64)
 
         def compensated_sum(own: Sequence[Value], columns: Sequence[Value]) -> Value:
             total = errors = self.b.constant(0.0, columns[0].type)

@@ -113,12 +113,14 @@ class DoubleSums(Arithmetic):
     def lhs_slots(self, block: Block) -> list[Value]:
         assert block.scale is not None
         factor = missing_factor(self.lhs.element) * missing_factor(self.rhs.element)
-        elements = read_cell(block.cells.resize(i32), 0, self.lhs.element)
+        elements = read_cell(block.cells.resize(i32), 0, self.lhs.element).cast("extf", f64)
         return [elements * (block.scale.cast("extf", f64) * factor)]
 
     def rhs_operands(self, word: Value) -> list[Value]:
         cells = range(0, 32, 32 // self.cells_per_word)
-        return [read_cell(word, lowest_bit, self.rhs.element) for lowest_bit in cells]
+        return [
+            read_cell(word, lowest_bit, self.rhs.element).cast("extf", f64) for lowest_bit in cells
+        ]
 
     def rhs_factor(self, scale: Value) -> Value:
         return scale.cast("extf", f64)

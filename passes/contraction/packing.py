@@ -29,7 +29,7 @@ class Strips:
 
 @dataclass(frozen=True)
 class Panels:
-    """The whole right side, in panels of columns. It stays about as small as it came."""
+    """The whole right side, in panels of columns. FP6 grows to one byte or two; no other does."""
 
     words: Value
     """[batch, panel, block, word, column]"""

@@ -124,8 +124,9 @@ class _Nest:
         b, task_panels = self.b, _TASK_COLUMNS // self.panel_width
         all_strips = slab.rows.ceil_div(self.height)
         all_panels = self.columns.ceil_div(self.panel_width)
-        grid = all_strips.ceil_div(self.task_strips), all_panels.ceil_div(task_panels)
-        with b.parallel(*grid) as (down, across):
+        # Tasks that follow one another share their panels, which are then still in a cache.
+        grid = all_panels.ceil_div(task_panels), all_strips.ceil_div(self.task_strips)
+        with b.parallel(*grid) as (across, down):
             first_strip, first_panel = down * self.task_strips, across * task_panels
             strips = (all_strips - first_strip).min(self.task_strips)
             panels = (all_panels - first_panel).min(task_panels)
