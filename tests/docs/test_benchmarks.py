@@ -9,8 +9,6 @@ import pytest
 
 from t81 import arrays
 
-pytest.importorskip("threadpoolctl")
-
 
 @pytest.fixture
 def run(monkeypatch):
@@ -34,8 +32,8 @@ def test_a_row_is_selected_by_name(run, capsys):
 def test_one_wrong_bit_fails_the_run(run, capsys, monkeypatch):
     matmul = arrays.matmul
 
-    def off_by_one_bit(a, b, backend="cpu", **options):
-        product = matmul(a, b, backend=backend, **options)
+    def off_by_one_bit(*operands, backend="cpu", **options):
+        product = matmul(*operands, backend=backend, **options)
         product.view(np.uint32)[-1, -1] ^= backend == "cpu"
         return product
 
