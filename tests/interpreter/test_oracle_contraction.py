@@ -19,7 +19,7 @@ LEAST_NORMAL = Fraction(1, 2**126)
 
 def contract(step, group, formats, *buffers):
     """The last buffer is the start."""
-    names = {"int8": "i8", "int32": "i32", "float32": "f32"}
+    names = {"int8": "i8", "int32": "i32", "float32": "f32", "float16": "f16", "uint16": "bf16"}
     types = [
         f"memref<?x?x?x{buffer.shape[3]}xi8>"
         if buffer.ndim == 4
@@ -33,10 +33,21 @@ def contract(step, group, formats, *buffers):
     return program(arguments, body, types[-1])(*buffers)[0]
 
 
+def held(matrices):
+    return matrices.copy().view(np.uint16) if matrices.dtype.name == "bfloat16" else matrices.copy()
+
+
 def values_of(codes, number):
     if number is INT8:
         return codes.view(np.int8) / 64
     return codes.view(getattr(ml_dtypes, number.dtype)).astype(np.float64)
+
+
+def numbers_of(codes, number):
+    """As step `flush` reads them: a special code is twice the code of one binade lower."""
+    values = values_of(codes, number)
+    lower = values_of(codes - np.uint8(1 << number.fraction_bits), number)
+    return np.where(np.isfinite(values), values, 2 * lower)
 
 
 def packed(codes, bits):
@@ -46,14 +57,14 @@ def packed(codes, bits):
     return np.frombuffer(raw, np.int8).reshape(*codes.shape[:-1], -1)
 
 
-def random_side(rng, name, lines, scale_range, finite):
+def random_side(rng, name, lines, scale_range, finite, read):
     """The two buffers, and every element's value times its scale, which f64 holds exactly."""
     block = BLOCK_FORMATS[name]
     shape = (BATCH, lines, BLOCKS, block.block_size)
     codes = rng.integers(0, 1 << block.element.bits, shape, np.uint8)
     codes[~np.isfinite(values_of(codes, block.element)) & (rng.random(shape) < finite)] = 0
     scales = rng.integers(*scale_range, shape[:3], np.uint8)
-    values = values_of(codes, block.element) * values_of(scales, block.scale)[..., None]
+    values = read(codes, block.element) * values_of(scales, block.scale)[..., None]
     return (packed(codes, block.element.bits), scales.view(np.int8)), values
 
 
@@ -78,10 +89,11 @@ def round_step(acc, pairs):
     return acc + (np.float32(s) if isinstance(s, float) else nearest(s, np.float32))
 
 
-def flush_step(acc, pairs):
-    def zero_if_subnormal(x):
-        return x * 0 if abs(x) < float(LEAST_NORMAL) else x
+def zero_if_subnormal(x):
+    return x * 0 if abs(x) < float(LEAST_NORMAL) else x
 
+
+def flush_step(acc, pairs):
     s = exact_sum(pairs)
     if isinstance(s, float):
         t = s
@@ -92,24 +104,30 @@ def flush_step(acc, pairs):
     return zero_if_subnormal(zero_if_subnormal(acc) + np.float32(t))
 
 
+OCP_CASES = [
+    ("mxfp8_e5m2", "mxfp8_e5m2", 32, (110, 130), 1),
+    ("mxfp8_e5m2", "mxfp8_e5m2", 32, (110, 130), 0.5),
+    ("mxfp8_e5m2", "mxfp8_e5m2", 4, (35, 52), 1),
+    ("mxfp8_e5m2", "mxfp8_e4m3", 32, (120, 130), 0.85),
+    ("mxfp8_e4m3", "mxfp8_e5m2", 8, (170, 184), 1),
+    ("mxfp6_e3m2", "mxfp6_e2m3", 32, (50, 64), 1),
+    ("mxint8", "mxfp4", 32, (0, 256), 1),
+    ("mxint8", "mxint8", 4, (56, 66), 1),
+]
+
+
 @pytest.mark.parametrize(
-    ("lhs", "rhs", "group", "scales", "finite"),
+    ("step", "lhs", "rhs", "group", "scales", "finite"),
     [
-        ("mxfp8_e5m2", "mxfp8_e5m2", 32, (110, 130), 1),
-        ("mxfp8_e5m2", "mxfp8_e5m2", 4, (35, 52), 1),
-        ("mxfp8_e5m2", "mxfp8_e4m3", 32, (120, 130), 0.85),
-        ("mxfp8_e4m3", "mxfp8_e5m2", 8, (170, 184), 1),
-        ("mxfp6_e3m2", "mxfp6_e2m3", 32, (50, 64), 1),
-        ("mxint8", "mxfp4", 32, (0, 256), 1),
-        ("mxint8", "mxint8", 4, (56, 66), 1),
-        ("nvfp4", "nvfp4", 16, (0, 256), 1),
+        *((step, *case) for step in ("round", "flush") for case in OCP_CASES),
+        ("round", "nvfp4", "nvfp4", 16, (0, 256), 1),
     ],
 )
-@pytest.mark.parametrize(("step", "reference"), [("round", round_step), ("flush", flush_step)])
-def test_block_steps(step, reference, lhs, rhs, group, scales, finite):
+def test_block_steps(step, lhs, rhs, group, scales, finite):
     rng = np.random.default_rng(3)
-    lhs_buffers, lhs_values = random_side(rng, lhs, ROWS, scales, finite)
-    rhs_buffers, rhs_values = random_side(rng, rhs, COLUMNS, scales, finite)
+    reference, read = (round_step, values_of) if step == "round" else (flush_step, numbers_of)
+    lhs_buffers, lhs_values = random_side(rng, lhs, ROWS, scales, finite, read)
+    rhs_buffers, rhs_values = random_side(rng, rhs, COLUMNS, scales, finite, read)
     start = rng.choice(np.float32([0.0, -0.0, 1e-40, -2e-38, 3]), (BATCH, ROWS, COLUMNS))
     found = contract(step, group, (lhs, rhs), *lhs_buffers, *rhs_buffers, start)
     assert_same_bits(found, fold(reference, group, lhs_values, rhs_values, start))
@@ -124,6 +142,8 @@ def test_block_steps(step, reference, lhs, rhs, group, scales, finite):
         # The large products cancel, and leave 2^-32.
         ("round", "mxfp8_e5m2", "7B017B", "7B01FB", "7F7F", 0, 0x2F800000),
         ("round", "mxfp8_e5m2", "7C", "00", "7F7F", 0, 0x7FC00000),
+        ("flush", "mxfp8_e5m2", "7C", "3C", "7F7F", 0, 0x47800000),
+        ("flush", "mxfp8_e4m3", "7F", "38", "7F7F", 0, 0x43F00000),
         ("round", "mxfp8_e5m2", "FC", "01", "0000", 0, 0xFF800000),
         ("round", "mxfp8_e4m3", "00", "00", "FF7F", 0x3F800000, 0x7FC00000),
         ("round", "mxfp8_e4m3", "80", "38", "7F7F", 0x80000000, 0),
@@ -154,10 +174,11 @@ def test_worked_examples(step, name, a, b, scales, start, expected):
 @pytest.mark.parametrize("formats", [("i8", "i8"), ("u8", "i8"), ("u8", "u8")])
 def test_wrap(formats):
     rng = np.random.default_rng(4)
-    codes = [rng.integers(-128, 128, (BATCH, n, BLOCKS, 32), np.int8) for n in (ROWS, COLUMNS)]
+    shapes = (BATCH, ROWS, 37), (BATCH, 37, COLUMNS)
+    codes = [rng.integers(-128, 128, shape, np.int8) for shape in shapes]
     lhs, rhs = (c.view(f"{name[0]}1") for c, name in zip(codes, formats, strict=True))
     start = rng.choice(np.int32([2**31 - 1, -(2**31)]), (BATCH, ROWS, COLUMNS))
-    exact = start + np.einsum("bmgk,bngk->bmn", lhs.astype(object), rhs.astype(object))
+    exact = start + lhs.astype(object) @ rhs.astype(object)
     expected = ((exact + 2**31) % 2**32 - 2**31).astype(np.int32)
     assert_same_bits(contract("wrap", 4, formats, *codes, start), expected)
 
@@ -170,25 +191,45 @@ def test_fuse(formats, exponent):
 
     rng = np.random.default_rng(5)
     dtypes = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
-    lhs = np.ldexp(rng.normal(size=(BATCH, ROWS, 1, 32)), exponent).astype(dtypes[formats[0]])
-    rhs = rng.normal(size=(BATCH, COLUMNS, 1, 32)).astype(dtypes[formats[1]])
+    lhs = np.ldexp(rng.normal(size=(BATCH, ROWS, 13)), exponent).astype(dtypes[formats[0]])
+    rhs = rng.normal(size=(BATCH, COLUMNS, 13)).astype(dtypes[formats[1]])
     start = np.ldexp(rng.normal(size=(BATCH, ROWS, COLUMNS)), exponent).astype(np.float32)
     expected = fold(fuse_step, 1, lhs.astype(np.float64), rhs.astype(np.float64), start)
-    found = contract("fuse", 1, formats, lhs.view(np.int8), rhs.view(np.int8), start)
+    found = contract("fuse", 1, formats, held(lhs), held(rhs.swapaxes(1, 2)), start)
     assert_same_bits(found, expected)
+
+
+@pytest.mark.parametrize("exponents", [(0, 0), (-64, -64), (-126, 100), (64, 63)])
+@pytest.mark.parametrize("depth", [2, 7])
+def test_pair(exponents, depth):
+    def pair_step(acc, pairs):
+        p, q = (np.float32(zero_if_subnormal(x) * zero_if_subnormal(y)) for x, y in pairs)
+        return zero_if_subnormal(zero_if_subnormal(acc) + zero_if_subnormal(p + q))
+
+    rng = np.random.default_rng(6)
+    sides = [
+        np.ldexp(rng.normal(size=(BATCH, lines, depth)), exponent).astype(ml_dtypes.bfloat16)
+        for lines, exponent in zip((ROWS, COLUMNS), exponents, strict=True)
+    ]
+    start = rng.choice(np.float32([0.0, -0.0, 1e-40, -2e-38, -np.nan]), (BATCH, ROWS, COLUMNS))
+    padded = (np.pad(side.astype(np.float64), [(0, 0), (0, 0), (0, depth % 2)]) for side in sides)
+    lhs, rhs = held(sides[0]), held(sides[1].swapaxes(1, 2))
+    found = contract("pair", 2, ("bf16", "bf16"), lhs, rhs, start)
+    assert_same_bits(found, fold(pair_step, 2, *padded, start))
 
 
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [
-        (1, "expected scales of shape [1, 2, 3], found [1, 2, 4]"),
-        (2, "expected codes of shape [1, 5, 3, 16], found [1, 5, 4, 16]"),
-        (4, "expected a start of shape [1, 2, 5], found [1, 2, 4]"),
+        ([1], "expected scales of shape [1, 2, 3], found [1, 2, 4]"),
+        ([2, 3], "expected a right side of shape [1, 96, 5], found [1, 128, 5]"),
+        ([4], "expected a start of shape [1, 2, 5], found [1, 2, 4]"),
     ],
 )
 def test_sizes_that_disagree(wrong, message):
     shapes = [[1, 2, 3, 16], [1, 2, 3], [1, 5, 3, 16], [1, 5, 3], [1, 2, 5]]
-    shapes[wrong][2] = 4
+    for buffer in wrong:
+        shapes[buffer][2] = 4
     buffers = [*(np.zeros(shape, np.int8) for shape in shapes[:4]), np.zeros(shapes[4], np.float32)]
     with pytest.raises(Fault) as raised:
         contract("round", 32, ("mxfp4", "mxfp4"), *buffers)

@@ -130,18 +130,18 @@ def test_scratch_is_private_to_the_iteration_that_allocates_it(depth, racing_lin
 
 
 def test_a_contraction_reads_all_of_its_buffers():
-    codes = "memref<1x2x1x32xi8>"
+    codes = "memref<1x2x2xi8>"
     body = f"""
       %zero = det.constant 0 : index
       %two = det.constant 2 : index
       %byte = det.constant 1 : i8
       det.parallel %i < %two {{
-        det.store %byte, %m[%zero, %i, %zero, %zero] : {codes}
+        det.store %byte, %m[%zero, %i, %zero] : {codes}
         %r = det.contract wrap 4 (i8, i8) %m, %m : {codes}, {codes} to memref<1x2x2xi32>
       }}
       func.return
     """
-    fault = race_of(program(f"%m: {codes}", body), np.zeros((1, 2, 1, 32), np.int8))
+    fault = race_of(program(f"%m: {codes}", body), np.zeros((1, 2, 2), np.int8))
     assert "read at test.mlir:7:9 in iteration [0] and written at test.mlir:6:9" in fault.message
 
 
