@@ -8,9 +8,10 @@ Converts and `vpmovssdb` take any number of lanes.
 
 Every function takes `profile`, which is `spec` or `sde`, and `backend` and `threads`.
 
->>> one = [0x38, 0, 0, 0] * 16
->>> hex(ace.top4mxhf8ps(ace.tilezero(), one, one, ace.bsrinit())[0, 0])
-'0x3f800000'
+```python
+ones = [0x38] * 64  # 1.0 in E4M3
+tile = ace.top4mxhf8ps(ace.tilezero(), ones, ones, ace.bsrinit())  # 0x40800000, or 4.0, throughout
+```
 """
 
 from typing import TYPE_CHECKING

@@ -56,8 +56,10 @@ def _as_option(name: str, value: Any) -> NDArray[Any]:
 
 
 def _broadcast(shapes: Mapping[str, Shape]) -> Shape:
+    if len(distinct := set(shapes.values())) == 1:
+        return distinct.pop()
     try:
-        return np.broadcast_shapes(*shapes.values())
+        return np.broadcast_shapes(*distinct)
     except ValueError:
         found = ", ".join(f"{list(shape)} for '{name}'" for name, shape in shapes.items())
         raise Fault("shape", f"expected batches that broadcast, found {found}") from None

@@ -42,7 +42,9 @@ class Step:
     `values` are numbers, or arrays of the accumulator's type; `add_unicast` also takes narrower
     ones. `dtype` is what `store` writes.
 
-    >>> steps = [Step("add", bias, along="columns"), Step("max", 0), Step("store", dtype="int8")]
+    ```python
+    steps = [Step("add", bias, along="columns"), Step("max", 0), Step("store", dtype="int8")]
+    ```
     """
 
     def __init__(

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ...dialects.ace_isa import INSTRUCTIONS, OPTIONS, Instruction, register_layout
+from ...dialects.ace_isa import INSTRUCTIONS, OPTIONS, Instruction, Kind, register_layout
 from ...dialects.diagnostics import Fault
 from ...dialects.formats import ACE_PROFILES
 from ...runtime.arguments import as_numpy
@@ -34,7 +34,8 @@ def _signature(instruction: Instruction) -> Signature:
 
 def _docstring(instruction: Instruction) -> str:
     lines = [instruction.summary, ""]
-    for name, kind in (*instruction.operands.items(), ("result", instruction.result)):
+    kinds: dict[str, Kind] = {**instruction.operands, "result": instruction.result}
+    for name, kind in kinds.items():
         shape, lane_bytes = register_layout(kind)
         lines.append(f"- `{name}`: uint{8 * lane_bytes}[{', '.join(['...', *map(str, shape)])}]")
     return "\n".join(lines)
