@@ -19,10 +19,11 @@ class Field(NamedTuple):
 
 
 def fields_of(value_type: Attribute) -> Iterator[Field]:
+    """A value that lives in a register of its own, such as a tile, has none."""
     if det.is_lane_type(value_type):
         yield Field("lanes", value_type)
         return
-    if not is_stored(value_type):
+    if det.is_buffer_type(value_type):
         yield from (Field("data", value_type), Field("owner", value_type))
     for size in shape_of(value_type):
         yield Field("size", value_type, None if size == DYNAMIC_INDEX else size)

@@ -1,11 +1,12 @@
 """The named pipelines."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 
+from .ace.assign_registers import AceAssignRegisters
 from .ace.from_mx import ConvertMXToAce
 from .ace.to_det import ConvertAceToDet
 from .contraction import DetChooseArithmetic, DetTileAndPack
@@ -46,6 +47,16 @@ def cpu_passes(machine: Machine) -> tuple[ModulePass, ...]:
         DetSimplify(),
         DetThreadLoops(),
     )
+
+
+def ace_passes() -> tuple[ModulePass, ...]:
+    """For one thread of ACE hardware: down to portable `det` and instructions on registers."""
+    shared = (
+        replace(each, keep_instructions=True) if isinstance(each, ConvertAceToDet) else each
+        for each in cpu_passes(Machine(vector_bits=512, registers=32, fma=True))
+        if not isinstance(each, ConvertMXToAce | DetThreadLoops)
+    )
+    return ConvertMXToAce(), *shared, AceAssignRegisters()
 
 
 class LowerToDet(MachinePass):

@@ -12,6 +12,7 @@ _PASSES = {
     "convert-mx-to-ace": ".ace.from_mx:ConvertMXToAce",
     "convert-mx-to-det": ".mx:ConvertMXToDet",
     "convert-ace-to-det": ".ace.to_det:ConvertAceToDet",
+    "ace-assign-registers": ".ace.assign_registers:AceAssignRegisters",
     "convert-arith-to-det": ".convert_arith_to_det:ConvertArithToDet",
     "convert-scf-to-det": ".convert_scf_to_det:ConvertScfToDet",
     "det-simplify": ".det_simplify:DetSimplify",

@@ -31,15 +31,23 @@ def _oracle(source: Source) -> Engine:
 
 def _cpu(source: Source, *, portable: bool = False) -> Engine:
     from ..backends.host import host_target, portable_target
+    from .native import LLVMToolchain, NativeEngine
+
+    return NativeEngine(source, LLVMToolchain(portable_target() if portable else host_target()))
+
+
+def _ace(source: Source) -> Engine:
+    from .ace import find_toolchain
     from .native import NativeEngine
 
-    return NativeEngine(source, portable_target() if portable else host_target())
+    return NativeEngine(source, find_toolchain())
 
 
 BACKENDS: dict[str, Callable[[Source], Engine]] = {
     "oracle": _oracle,
     "cpu": _cpu,
     "cpu-portable": lambda source: _cpu(source, portable=True),
+    "ace": _ace,
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from ..backends.frame import ENTRY_SYMBOL
 from ..backends.llvm.library import binding
 
-_ENTRY_TYPE = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
+ENTRY_TYPE = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
 _library_numbers = count()
 
 
@@ -26,4 +26,4 @@ class Library:
     def __init__(self, code: bytes) -> None:
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
         self._loaded = builder.export_symbol(ENTRY_SYMBOL).link(_jit(), str(next(_library_numbers)))
-        self.entry = _ENTRY_TYPE(self._loaded[ENTRY_SYMBOL])
+        self.entry = ENTRY_TYPE(self._loaded[ENTRY_SYMBOL])

@@ -22,7 +22,7 @@ from ..dialects.source.printer import print_module
 from ..dialects.source.text import read_source, read_stream
 from ..dialects.source.verifier import verify_module
 from ..passes.safe_cleanup import CLEANUP_PASSES, keeping_bits_and_faults
-from .opt_targets import AssemblyTarget, LLVMTarget, SourceTarget
+from .opt_targets import AceCTarget, AssemblyTarget, LLVMTarget, SourceTarget
 from .output_file import write_output
 
 _SEPARATOR = "// -----"
@@ -58,6 +58,7 @@ class OptDriver(xDSLOptMain):
             "mlir": lambda: SourceTarget,
             "llvm": lambda: LLVMTarget,
             "asm": lambda: AssemblyTarget,
+            "ace-c": lambda: AceCTarget,
         }
         self.available_targets.update(self._load_target)
 

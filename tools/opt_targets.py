@@ -49,3 +49,17 @@ class LLVMTarget(Target):
 @dataclass(frozen=True)
 class AssemblyTarget(LLVMTarget):
     name = "asm"
+
+
+@dataclass(frozen=True)
+class AceCTarget(Target):
+    """Lowers a function from any level to C with ACE's intrinsics."""
+
+    name = "ace-c"
+
+    entry: str | None = None
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        from ..backends.c.module import emit_c
+
+        output.write(emit_c(module, self.entry).text)

@@ -27,7 +27,7 @@ def _option_parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("file", metavar="FILE", help="the program")
-    add("--backend", default="cpu", choices=("oracle", "cpu", "cpu-portable", "cuda"))
+    add("--backend", default="cpu", choices=("oracle", "cpu", "cpu-portable", "ace", "cuda"))
     add("--entry", metavar="NAME", help="the function; by default main, or the only public one")
     add("--inputs", metavar="IN.npz", help="one array or scalar per argument, by name")
     add("--outputs", metavar="OUT.npz", help="gets every buffer argument, and result0, result1, …")

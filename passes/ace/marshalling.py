@@ -24,9 +24,14 @@ def lower_marshalling(op: InstructionOp, *operands: Value) -> Value:
             return _permute(first, tables)
 
 
+def unpack_fields(imm8: int) -> tuple[int, int, int]:
+    """The width and the chunk that `vunpackb` uses, and whether it extends signs."""
+    width = max(imm8 >> 2 & 7, 2)
+    return width, min(imm8 & 3, 8 // width - 1), imm8 >> 5 & 1
+
+
 def _unpack(packed: Value, imm8: int) -> Value:
-    width, extends_sign = max(imm8 >> 2 & 7, 2), imm8 >> 5 & 1
-    chunk = min(imm8 & 3, 8 // width - 1)
+    width, chunk, extends_sign = unpack_fields(imm8)
     starts = [(chunk * _BYTES + field) * width for field in range(_BYTES)]
     # Each field gets the two bytes that hold it, and a product shifts it to their top.
     pairs = packed.shuffle(start // 8 + byte for start in starts for byte in (0, 1)).bits_as(i16)
