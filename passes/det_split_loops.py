@@ -75,8 +75,13 @@ def _split(loop: det.ParallelOp, reduction: det.ReduceOp) -> None:
         b.location = loop.location
 
     *outer_counts, count = b.wrap(loop.counts)
+    most = Indexing().most(count.ssa)
     count = count if Indexing().polynomial(count.ssa).is_size() else count.max(0)
-    with b.parallel(*outer_counts, count.ceil_div(_GROUP)) as (*outer, group):
+    groups = count.ceil_div(_GROUP)
+    if most is not None:
+        # The proof that an enclosing loop can have threads may rest on this limit.
+        groups = groups.min(-(-most // _GROUP))
+    with b.parallel(*outer_counts, groups) as (*outer, group):
         reduced = b.alloc(reduction.result.type, [_GROUP])
         scratch = {value: b.alloc(value.type, [_GROUP]) for value in passed}
         here = (count - group * _GROUP).min(_GROUP)

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support import Returned, agreed, awkward_floats, random_bits, random_mx
+from support import Returned, agreed, awkward_floats, lowered, random_bits, random_mx
 from xdsl.context import Context
 
 from t81.backends.cpu import emit_assembly
@@ -119,6 +119,14 @@ def test_every_pass_keeps_the_bits(name, bits):
     # Code shaped for any machine runs on this one too.
     if bits != 256:
         agreed(text, *arguments, backends=["cpu"], reference=source)
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_the_outer_loop_of_a_conversion_gets_threads(axis):
+    dense, q = "tensor<?x?x?xf32>", blocked("?x?x?", "mxfp4", axis)
+    for op, source, target in (("quantize", dense, q), ("dequantize", q, dense)):
+        text = function({"x": source}, f"%y = mx.{op} %x : {source} -> {target}", {"y": target})
+        assert "threads(" in next(line for line in lowered(text).split("\n") if "parallel" in line)
 
 
 AVX512 = ("avx2", "avx512bw", "avx512f", "avx512vl", "f16c", "fma", "ssse3")
