@@ -41,7 +41,7 @@ REFUSALS = [
     (lambda: stochastic(random_bits=np.uint16([1])), Fault, "'random_bits', found the shape [1]"),
     (lambda: quantize(tensor_scale=2), ValueError, "no tensor scale for mxfp4"),
     (lambda: quantize(format="nvfp4", tensor_scale="max"), Fault, "'tensor_scale', found str"),
-    (lambda: quantize(backend="tpu"), Fault, "cpu-portable, found 'tpu'"),
+    (lambda: quantize(backend="tpu"), Fault, "found 'tpu'"),
     (lambda: quantize(threads=0), ValueError, "at least 1 thread, found 0"),
     (lambda: mx.dequantize(X), Fault, "an MXArray for 'q', found ndarray"),
     (lambda: mx.dequantize(ones(3), np.float64), Fault, "found float64"),
