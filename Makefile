@@ -15,7 +15,7 @@ demo: install
 
 test: install
 	$(BIN)/lit --succinct --verbose tests/filecheck
-	$(BIN)/pytest --quiet
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

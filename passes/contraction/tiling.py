@@ -17,7 +17,7 @@ from .choice import arithmetic_for
 from .packing import Stage, Strips, grid_of, pack_lhs, pack_rhs, stretch_blocks
 
 _SLAB_DEPTH = 4096
-_SLAB_BYTES = 4 << 20
+_SLAB_BYTES = 12 << 20
 _TASK_ROWS = 192
 _TASK_COLUMNS = 128
 _MAX_HEIGHT = 12
