@@ -30,8 +30,7 @@ def _sizes(f: FunctionEmitter, op: det.SizedOp) -> list[str]:
 
 def _check_sizes(f: FunctionEmitter, op: det.SizedOp) -> None:
     for size in op.sizes:
-        if not f.module.indexing.polynomial(size).is_size():
-            f.fault_if(f"(int64_t){f[size]} < 0", op, SIZE_NOT_NEGATIVE, f[size])
+        f.fault_if(f"(int64_t){f[size]} < 0", op, SIZE_NOT_NEGATIVE, f[size])
 
 
 def _emit_alloc(f: FunctionEmitter, op: det.AllocOp) -> None:

@@ -127,5 +127,5 @@ class ModuleEmitter:
                 texts = map(string_literal, (message, file))
                 fields = [prelude.fault_code(kind), *texts, str(line), str(column)]
                 lines.add_list(f"[{number}] = {{", fields, "},")
-            lines.add("{T81_OK},")
+            lines.add("{0},")
         lines.add("};")

@@ -86,7 +86,7 @@ def _check_supported(op: Operation, file: _RegisterFile) -> None:
 
 def _repeat_for_each_use(op: ace.InstructionOp) -> None:
     """A shared `tilezero` or `bsrinit` would tie up a register, and is cheaper than a copy."""
-    uses = list(op.result.uses)
+    uses = sorted(op.result.uses, key=lambda use: use.index)
     if all(use.operation.parent is op.parent for use in uses) and len(uses) < 2:
         return
     for use in uses:
@@ -118,7 +118,7 @@ class _Allocator:
             for other in others:
                 self._webs.union(first, other)
         self._preferred: dict[SSAValue, int] = {}
-        self._held_outside: list[Set[int]] = []
+        self._reserved: list[Set[int]] = []
 
     def _own(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         return [value for value in values if value.type == self._file.type]
@@ -143,20 +143,22 @@ class _Allocator:
         return held
 
     def _free_register(self, held: _Held, value: SSAValue) -> int | None:
-        """Those that an enclosing op came in with are used last, as it may want them back."""
+        """Those that an enclosing block began with or must end with are used last."""
         preferred = self._preferred.get(self._webs.find(value))
         return min(
             (register for register in range(self._file.size) if register not in held.values()),
-            key=lambda each: (each != preferred, any(each in used for used in self._held_outside)),
+            key=lambda each: (each != preferred, any(each in used for used in self._reserved)),
             default=None,
         )
 
-    def block(self, block: Block, held: _Held, outliving: Set[SSAValue]) -> _Held:
-        """Gives what the registers hold at the terminator."""
+    def block(
+        self, block: Block, held: _Held, outliving: Set[SSAValue], wanted: Sequence[int] = ()
+    ) -> _Held:
+        """Gives what the registers hold at the terminator, which will need those `wanted`."""
         needed = [set(outliving)]
         for op in reversed(ops := list(block.ops)):
             needed.append(needed[-1] | self._read_in(op))
-        self._held_outside.append(set(held.values()))
+        self._reserved.append({*held.values(), *wanted})
         for op in ops:
             live = needed.pop()
             held = {value: register for value, register in held.items() if value in live}
@@ -168,7 +170,7 @@ class _Allocator:
                 self._branch(op, held, needed[-1])
             elif op.regions and all(len(region.blocks) == 1 for region in op.regions):
                 self._loop(op, held, needed[-1])
-        self._held_outside.pop()
+        self._reserved.pop()
         return held
 
     def _instruction(self, op: ace.InstructionOp, held: _Held, later: Set[SSAValue]) -> None:
@@ -212,7 +214,7 @@ class _Allocator:
         registers = self._take(_end(first), self.block(first, held, later), later)
         results = self._hold(op.results, registers)
         for other in others:
-            self._move(_end(other), self.block(other, held, later), later, registers)
+            self._move(_end(other), self.block(other, held, later, registers), later, registers)
         held |= results
 
     def _loop(self, op: Operation, held: _Held, later: Set[SSAValue]) -> None:
@@ -224,7 +226,7 @@ class _Allocator:
         for test in tests:
             at_end = self.block(test, held | self._hold(test.args, carried), lasting)
             leaving = self._take(_end(test), at_end, lasting)
-        at_end = self.block(body, held | self._hold(body.args, leaving), lasting)
+        at_end = self.block(body, held | self._hold(body.args, leaving), lasting, carried)
         self._move(_end(body), at_end, lasting, carried)
         held |= self._hold(op.results, leaving)
 
