@@ -76,7 +76,8 @@ def _split(loop: det.ParallelOp, reduction: det.ReduceOp) -> None:
 
     *outer_counts, count = b.wrap(loop.counts)
     most = Indexing().most(count.ssa)
-    count = count if Indexing().polynomial(count.ssa).is_size() else count.max(0)
+    size = Indexing().polynomial(count.ssa)
+    count = count if size.is_size() and size.cannot_wrap else count.max(0)
     groups = count.ceil_div(_GROUP)
     if most is not None:
         # The proof that an enclosing loop can have threads may rest on this limit.

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import BlockArgument, Operation, SSAValue
@@ -13,10 +14,11 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from ..dialects import det
 from ..dialects.storage import part_shapes, shape_of
 
-# Past these limits a value counts as opaque, which keeps analysis quick and far from wrapping.
+# Past these limits a value counts as opaque, which keeps analysis quick.
 _MAX_DEPTH = 24
 _MAX_TERMS = 12
 _MAX_DEGREE = 12
+_MAX_QUOTIENTS = 24
 _MAX_COEFFICIENT = 1 << 32
 
 
@@ -37,7 +39,7 @@ Monomial = tuple[Atom, ...]
 
 
 class Polynomial:
-    """A sum of products of atoms, with integer coefficients."""
+    """A sum of products of atoms, with integer coefficients. It gives an index modulo 2^64."""
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
@@ -87,6 +89,16 @@ class Polynomial:
         monomial = next(iter(self.terms), ())
         return monomial[0] if len(monomial) == 1 and self.terms == {monomial: 1} else None
 
+    @property
+    def cannot_wrap(self) -> bool:
+        return self.number is not None or self.atom is not None
+
+    @cached_property
+    def quotients(self) -> int:
+        """How many it takes to write it out, at every depth."""
+        atoms = (atom for monomial in self.terms for atom in monomial)
+        return sum(1 + atom.dividend.quotients for atom in atoms if isinstance(atom, Quotient))
+
     def values(self) -> Iterator[SSAValue]:
         """The SSA values that it depends on."""
         for atom in {atom for monomial in self.terms for atom in monomial}:
@@ -96,7 +108,7 @@ class Polynomial:
                 yield atom.source if isinstance(atom, Dimension) else atom
 
     def is_size(self) -> bool:
-        """Whether it is made of dimensions alone, and so is not negative."""
+        """Whether it is made of dimensions alone, and so is not negative unless it wraps."""
         return all(factor > 0 for factor in self.terms.values()) and all(
             isinstance(atom, Dimension) or (isinstance(atom, Quotient) and atom.dividend.is_size())
             for monomial in self.terms
@@ -130,6 +142,7 @@ class Indexing:
             is_tame = (
                 found is not None
                 and len(found.terms) <= _MAX_TERMS
+                and found.quotients <= _MAX_QUOTIENTS
                 and all(len(monomial) <= _MAX_DEGREE for monomial in found.terms)
                 and all(abs(factor) < _MAX_COEFFICIENT for factor in found.terms.values())
             )
@@ -232,7 +245,7 @@ class Indexing:
         return part if is_capped and room in limits else None
 
     def may_fault(self, op: Operation) -> bool:
-        """Whether the op itself can fault, other than for want of memory."""
+        """Whether the op itself can fault, other than by asking for too large a buffer."""
         if not isinstance(op, det.DetOp):
             return op.name not in ("scf.if", "scf.yield")
         if not op.may_fault():
@@ -245,7 +258,11 @@ class Indexing:
         if not all(size.is_size() for size in shape):
             return True
         if isinstance(op, det.ViewOp):
-            return math.prod(shape) != math.prod(self.shape(op.buffer))
+            # A size that has wrapped holds fewer elements than its polynomial says.
+            return not any(
+                all(size.cannot_wrap for size in whole) and math.prod(shape) == math.prod(whole)
+                for whole in (self.shape(op.buffer), self.shape(det.root_of(op.buffer)))
+            )
         if isinstance(op, det.SealOp):
             wanted = [list(each) for each in part_shapes(op.result.type, shape)]
             return wanted != [self.shape(part) for part in op.parts]

@@ -18,8 +18,7 @@ def _sizes(f: FunctionEmitter, op: det.SizedOp) -> list[IRValue]:
 
 def _check_sizes(f: FunctionEmitter, op: det.SizedOp) -> None:
     for size in op.sizes:
-        if not f.module.indexing.polynomial(size).is_size():
-            f.require(f.b.icmp_signed(">=", f[size], I64(0)), op, SIZE_NOT_NEGATIVE, f[size])
+        f.require(f.b.icmp_signed(">=", f[size], I64(0)), op, SIZE_NOT_NEGATIVE, f[size])
 
 
 def _zero(b: IRBuilder, data: IRValue, size: int) -> None:

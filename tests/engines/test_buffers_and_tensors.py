@@ -303,3 +303,42 @@ def test_an_mxarray_does_not_follow_the_arrays_it_came_from(backend):
     for array in (codes, scales, *q.to_codes(backend=backend)):
         array[...] = 0
     assert_same_bits(mx.dequantize(q, backend=backend), np.ones((1, 32), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("length", "op"), [(1 << 16, "%cube = det.view"), (60_000, "%flat = det.alloc")]
+)
+def test_a_product_of_dimensions_can_wrap(length, op):
+    text = """
+    func.func @main(%x: memref<?xi32>) -> memref<?xi32> {
+      %n = det.dim %x[0] : memref<?xi32>
+      %square = det.muli %n, %n : index
+      %count = det.muli %square, %square : index
+      %flat = det.alloc(%count) : memref<?xi32>
+      %cube = det.view %flat(%n, %n, %n, %n) : memref<?xi32> to memref<?x?x?x?xi32>
+      det.for %i < %n {
+        %element = det.load %x[%i] : memref<?xi32>
+        det.store %element, %cube[%i, %i, %i, %i] : memref<?x?x?x?xi32>
+      }
+      return %flat : memref<?xi32>
+    }"""
+    assert agreed(text, np.ones(length, np.int32)) == fault_at(text, "shape", op)
+
+
+def test_a_long_chain_of_quotients_compiles():
+    steps = "".join(
+        f"""%sum{n} = det.addi %size{n}, %size{n + 1} : index
+        %size{n + 2} = det.divui %sum{n}, %two : index
+        %buffer{n} = det.alloc(%size{n + 2}) : memref<?xi8>
+        """
+        for n in range(100)
+    )
+    text = f"""
+    func.func @main(%a: memref<?xi8>, %b: memref<?xi8>) -> memref<?xi8> {{
+      %two = det.constant 2 : index
+      %size0 = det.dim %a[0] : memref<?xi8>
+      %size1 = det.dim %b[0] : memref<?xi8>
+      {steps}
+      return %buffer99 : memref<?xi8>
+    }}"""
+    assert agreed(text, np.zeros(4, np.int8), np.zeros(8, np.int8)).results.shape == (6,)
