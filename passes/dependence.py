@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from typing import Literal
 
 from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
@@ -13,6 +15,8 @@ from .indexing import Indexing, Polynomial, lanes_along
 ARGUMENTS_MAY_OVERLAP = "det.arguments_may_overlap"
 """Without this attribute, whoever launches a function vouches that its buffers do not overlap."""
 
+_Origin = Literal["constant", "distinct", "shared argument", "unknown"]
+
 
 def is_inside(value: SSAValue, loops: Sequence[Operation]) -> bool:
     return any(loop.is_ancestor(value.owner) for loop in loops)
@@ -21,22 +25,30 @@ def is_inside(value: SSAValue, loops: Sequence[Operation]) -> bool:
 class Dependence:
     def __init__(self, module: ModuleOp) -> None:
         self._called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
+        # It is asked about every pair of a loop's buffers.
+        self._origin = cache(self._find_origin)
 
     def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
         """Whether a write through one buffer can show through the other."""
-        roots = det.root_of(first), det.root_of(second)
-        if roots[0] is roots[1]:
+        (root, origin), (other_root, other) = self._origin(first), self._origin(second)
+        if root is other_root:
             return True
-        if any(isinstance(root.owner, det.OpenOp | det.KeepOp) for root in roots):
+        if origin == "constant" or other == "constant":
             return False
-        functions = [_function_taking(root) for root in roots]
-        if functions[0] and functions[1]:
-            marked = ARGUMENTS_MAY_OVERLAP in functions[0].attributes
-            return marked or functions[0].sym_name.data in self._called
-        return not all(
-            function or isinstance(root.owner, det.AllocOp | det.ContractOp)
-            for root, function in zip(roots, functions, strict=True)
-        )
+        return "unknown" in (origin, other) or origin == other == "shared argument"
+
+    def _find_origin(self, buffer: SSAValue) -> tuple[SSAValue, _Origin]:
+        root = det.root_of(buffer)
+        if isinstance(root.owner, det.OpenOp | det.KeepOp):
+            return root, "constant"
+        function = root.block.parent_op() if isinstance(root, BlockArgument) else None
+        if isinstance(function, FuncOp):
+            is_marked = ARGUMENTS_MAY_OVERLAP in function.attributes
+            is_called = function.sym_name.data in self._called
+            return root, "shared argument" if is_marked or is_called else "distinct"
+        return root, "distinct" if isinstance(
+            root.owner, det.AllocOp | det.ContractOp
+        ) else "unknown"
 
     def is_independent(
         self, loops: Sequence[det.ParallelOp], variables: Sequence[BlockArgument]
@@ -71,11 +83,6 @@ class Dependence:
                 ):
                     return False
         return True
-
-
-def _function_taking(buffer: SSAValue) -> FuncOp | None:
-    owner = buffer.block.parent_op() if isinstance(buffer, BlockArgument) else None
-    return owner if isinstance(owner, FuncOp) else None
 
 
 def _separates(

@@ -1,6 +1,6 @@
 """Vectorization of innermost parallel loops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from xdsl.context import Context
 from xdsl.dialects import scf
@@ -65,7 +65,8 @@ def _strip_mine(loop: det.ParallelOp, dependence: Dependence, vector_bits: int) 
     unproved = _unproved_accesses(loop, variance)
     if unproved is None or not dependence.is_independent([loop], [lane]):
         return False
-    if not all(_is_computable_outside(access.indices[-1], loop) for access in unproved):
+    index_steps = _slice((access.indices[-1] for access in unproved), loop)
+    if not all(_is_computable_outside(value, loop) for value in index_steps):
         return False
     accesses = [op for op in body.walk() if isinstance(op, det.AccessOp)]
     sizes = [det.element_bytes(op.value_type) for op in accesses if variance.by_lane(*op.operands)]
@@ -77,9 +78,10 @@ def _strip_mine(loop: det.ParallelOp, dependence: Dependence, vector_bits: int) 
     *outer_counts, count = b.wrap(loop.counts)
     with b.parallel(*outer_counts) as positions:
         at_start = dict[SSAValue, Value](zip(body.args, [*positions, b.index(0)], strict=True))
+        _evaluate(b, index_steps, at_start)
         safe = count
         for access in unproved:
-            first = _evaluate(b, access.indices[-1], at_start, loop)
+            first = at_start[access.indices[-1]]
             size = b.dim(Value(b, access.buffer), len(access.indices) - 1)
             safe = (first < 0).select(0, safe.min(size - first))
         vectors = safe.max(0) // lanes
@@ -159,9 +161,9 @@ def _steps_by_one(index: SSAValue, variance: Variance, lane: BlockArgument) -> b
     return index is lane
 
 
-def _slice(value: SSAValue, loop: det.ParallelOp) -> Sequence[SSAValue]:
-    """The values inside the loop that this one is computed from, itself included, in order."""
-    needed = {value}
+def _slice(values: Iterable[SSAValue], loop: det.ParallelOp) -> Sequence[SSAValue]:
+    """The values inside the loop that these are computed from, themselves included, in order."""
+    needed = set(values)
     for op in loop.body.walk(reverse=True):
         if needed.intersection(op.results):
             needed.update(op.operands)
@@ -170,20 +172,15 @@ def _slice(value: SSAValue, loop: det.ParallelOp) -> Sequence[SSAValue]:
     return [each for each in (*inner_arguments, *results) if is_inside(each, [loop])]
 
 
-def _is_computable_outside(index: SSAValue, loop: det.ParallelOp) -> bool:
-    return all(
-        each.owner is loop.body.block
-        or (isinstance(op := each.owner, det.ConstantOp | det.LanewiseOp) and not op.may_fault())
-        for each in _slice(index, loop)
+def _is_computable_outside(value: SSAValue, loop: det.ParallelOp) -> bool:
+    return value.owner is loop.body.block or (
+        isinstance(op := value.owner, det.ConstantOp | det.LanewiseOp) and not op.may_fault()
     )
 
 
-def _evaluate(
-    b: Builder, index: SSAValue, known: dict[SSAValue, Value], loop: det.ParallelOp
-) -> Value:
-    """Computes an index again, from the given values of the loop's variables."""
-    for value in _slice(index, loop):
-        if isinstance(op := value.owner, Operation) and value not in known:
+def _evaluate(b: Builder, values: Sequence[SSAValue], known: dict[SSAValue, Value]) -> None:
+    """Adds each of these to `known`, computed again from the given values of the variables."""
+    for value in values:
+        if isinstance(op := value.owner, Operation):
             operands = [known.get(operand) or Value(b, operand) for operand in op.operands]
             known[value] = b.pure(type(op), operands, value.type, **op.properties)
-    return known[index]

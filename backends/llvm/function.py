@@ -77,10 +77,7 @@ class FunctionEmitter:
 
     def _release(self, value: SSAValue) -> None:
         for slot in self._owner_slots.get(value, ()):
-            self.b.call(
-                self.module.support.change_references, [self.b.load(slot, typ=POINTER), I64(-1)]
-            )
-            self.b.store(NULL, slot)
+            self.b.call(self.module.support.release, [slot])
 
     def stack_slot(self, slot_type: IRType) -> IRValue:
         return stack_slot(self._entry, slot_type)

@@ -131,6 +131,20 @@ class Support:
         return function
 
     @cached_property
+    def release(self) -> IRValue:
+        """Gives up the reference in a slot, and empties it.
+
+        Taking the address keeps slots in memory. As values, each would be merged from every place
+        that can fault, and compile time would grow with the square of the function's size.
+        """
+        function, b = self._define("release", VOID, POINTER)
+        (slot,) = function.args
+        b.call(self.change_references, [b.load(slot, typ=POINTER), I64(-1)])
+        b.store(NULL, slot)
+        b.ret_void()
+        return function
+
+    @cached_property
     def _worker(self) -> IRValue:
         """Claims chunks in ascending order until none is left or one faults."""
         function, b = self._define("worker", POINTER, POINTER)
