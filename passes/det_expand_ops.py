@@ -1,25 +1,31 @@
 """Expansion of the ops that a processor lacks into those that every one has."""
 
+import math
+
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, bf16, f16, f32, i8, i16, i32
 from xdsl.ir import Operation
 
 from ..dialects import det
 from ..dialects.formats import BF16, F16, F32
-from ..dialects.storage import part_shapes
+from ..dialects.storage import part_shapes, shape_of
 from .builder import Builder, replace
 from .codes import F32_INF, F32_SIGN, exponent_bits
 from .indexing import Indexing
 from .machine import Machine
 from .machine_pass import MachinePass
+from .tensors import alloc_parts
 from .value import Value
+
+_MAX_SPELLED_OUT = 1 << 16
 
 
 class DetExpandOps(MachinePass):
     """Spells out in simpler ops what the machine has no instruction for.
 
     That is always bf16 conversions, float reductions and the shape checks of `det.seal`; without
-    `half`, f16 conversions; and without `byte_ops`, `det.pair_dot` and `det.lookup`.
+    `half`, f16 conversions; and without `byte_ops`, `det.pair_dot` and `det.lookup`. A large
+    constant that repeats one number becomes a loop, which keeps it out of the object code.
     """
 
     name = "det-expand-ops"
@@ -34,6 +40,11 @@ class DetExpandOps(MachinePass):
 
 
 def _expand(op: Operation, machine: Machine) -> Value | None:
+    if isinstance(op, det.ConstantOp):
+        is_large = math.prod(shape_of(op.result)) > _MAX_SPELLED_OUT
+        return (
+            _fill(op) if is_large and len(op.data.data) == det.element_bytes(op.element) else None
+        )
     if not isinstance(op, det.CastOp | det.ReduceOp | det.PairDotOp | det.LookupOp):
         return None
     first, *others = Builder(op).wrap(op.operands)
@@ -50,6 +61,15 @@ def _expand(op: Operation, machine: Machine) -> Value | None:
         bits = _narrow_to_bf16(first) if target == bf16 else _narrow_to_f16(first)
         return bits.resize(i16).bits_as(target)
     return None
+
+
+def _fill(op: det.ConstantOp) -> Value:
+    b, shape = Builder(op), shape_of(op.result)
+    (buffer,) = alloc_parts(b, op.result.type, shape)
+    number = b.pure(det.ConstantOp, [], op.element, data=op.data)
+    with b.parallel(*shape) as place:
+        b.store(number, buffer, *place)
+    return b.seal([buffer], op.result.type, shape)
 
 
 def _check_parts(b: Builder, seal: det.SealOp) -> None:

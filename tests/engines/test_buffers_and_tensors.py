@@ -342,3 +342,16 @@ def test_a_long_chain_of_quotients_compiles():
       return %buffer99 : memref<?xi8>
     }}"""
     assert agreed(text, np.zeros(4, np.int8), np.zeros(8, np.int8)).results.shape == (6,)
+
+
+def test_a_large_constant_of_one_number_is_filled_at_run_time():
+    def program(shape):
+        return f"""
+        func.func @main() -> tensor<{shape}xf32> {{
+          %all = det.constant 0xFFA00001 : tensor<{shape}xf32>
+          return %all : tensor<{shape}xf32>
+        }}"""
+
+    assert (agreed(program("300x1x301")).results.view(np.uint32) == 0xFFA00001).all()
+    huge = program("1000000x1000000")
+    assert agreed(huge) == fault_at(huge, "memory", "%all = det.constant")
