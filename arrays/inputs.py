@@ -31,7 +31,7 @@ def wide_float(dtype: DTypeLike) -> str:
         else np.dtype(dtype).type.__name__
     )
     if name not in _WIDE_FLOATS:
-        raise Fault("value", f"expected {', '.join(_WIDE_FLOATS)}, found {name}")
+        raise Fault("value", f"expected a type among {', '.join(_WIDE_FLOATS)}, found {name}")
     return _WIDE_FLOATS[name]
 
 

@@ -36,16 +36,26 @@ def compile(
     `entry` names the function; by default it is `main`, or else the only public one. `threads`
     is the most that a call may use, by default every core, and never changes a result.
     """
+    if isinstance(program, str) and "func.func" in program and "{" in program:
+        raise ValueError("expected the path of a file, found a program's text; use parse_module")
     if isinstance(program, str | os.PathLike):
         source = Source(read_source(program), os.fspath(program), entry)
     else:
-        from ..dialects.source.printer import print_module
-        from ..dialects.source.verifier import verify_module
-
-        with default_float_mode():
-            verify_module(program)
-            source = Source(print_module(program, locations=True), "<module>", entry)
+        source = Source(_text_of(program), "<module>", entry)
     return Kernel(load_engine(source, backend), threads)
+
+
+def _text_of(module: object) -> str:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from ..dialects.source.printer import print_module
+    from ..dialects.source.verifier import verify_module
+
+    if not isinstance(module, ModuleOp):
+        raise TypeError(f"expected a path or a ModuleOp, found {type(module).__name__}")
+    with default_float_mode():
+        verify_module(module)
+        return print_module(module, locations=True)
 
 
 class Kernel:

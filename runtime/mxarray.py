@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -163,6 +163,10 @@ class MXArray:
         *batch, rows, columns = self.shape
         swapped = Stored((*batch, columns, rows), self._stored.parts)
         return MXArray(self._format, 2 * self.ndim - 3 - self._axis, swapped)
+
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        # NumPy would otherwise wrap it in an array of objects.
+        raise TypeError("an MXArray must be dequantized before NumPy can use it")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses and kept buffers mean nothing to a copy.

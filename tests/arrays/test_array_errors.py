@@ -31,6 +31,8 @@ REFUSALS = [
     (lambda: quantize(x=np.float32(1)), ValueError, "with 0 dimensions, found -1"),
     (lambda: quantize(x=X.astype(int)), Fault, "float32, bfloat16, float16, found int64"),
     (lambda: quantize(x=[[1.0], []]), Fault, "expected an array for 'x'"),
+    (lambda: quantize(x=ones(3)), Fault, "an MXArray must be dequantized"),
+    (lambda: X @ ones((32, 2), axis=0), TypeError, "dequantized before NumPy can use it"),
     (lambda: quantize(scale_rule="up"), ValueError, "floor, ceil, even, rceil, found 'up'"),
     (lambda: quantize(format="nvfp4", scale_rule="ceil"), ValueError, "floor, found 'ceil'"),
     (lambda: quantize(rounding="up"), ValueError, "stochastic, found 'up'"),

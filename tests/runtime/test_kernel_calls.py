@@ -325,3 +325,10 @@ def test_calls_and_faults_leak_nothing():
     for _ in range(200):
         work()
     assert bytes_in_use() - before < 10 * size
+
+
+def test_a_program_is_a_path_or_a_module():
+    with pytest.raises(ValueError, match="found a program's text"):
+        compile(AXPY)
+    with pytest.raises(TypeError, match="a path or a ModuleOp, found FuncOp"):
+        compile(parse_module(AXPY, "axpy.mlir").body.block.first_op)
