@@ -20,6 +20,8 @@ _MADV_HUGEPAGE = 14
 _PAGE = 4096
 _MAX_THREADS = 256
 _CHUNKS_PER_THREAD = 32
+_MAX_CHUNK = 1 << 22
+"""A fault is reported only when the other threads have finished the chunks that they hold."""
 _MOST = (1 << 62) - 1
 
 # A worker's record is its context and these words; the job is shared by all.
@@ -186,6 +188,7 @@ class Support:
 
         job = stack_slot(b, I64, I64(_JOB_SIZE))
         chunk = b.add(b.udiv(total, b.mul(workers, I64(_CHUNKS_PER_THREAD))), I64(1))
+        chunk = overloaded(b, "umin", chunk, I64(_MAX_CHUNK))
         for number, value in enumerate((I64(0), total, chunk, body, captured)):
             b.store(value, word(b, job, number))
         records = stack_slot(b, I64, b.mul(workers, I64(_RECORD_SIZE)))

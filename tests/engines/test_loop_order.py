@@ -156,6 +156,13 @@ def test_the_lowest_iteration_faults_first_across_threads(backend):
             kernel_for(CHECKED, backend)(a, b, MANY)
 
 
+def test_an_early_fault_does_not_wait_for_a_share_of_a_long_loop():
+    a, b = np.zeros((2, MANY), np.int32)
+    b[-1] = 1
+    with pytest.raises(Fault, match=f"in b at {MANY - 1}$"):
+        kernel_for(CHECKED)(a, b, 10**15)
+
+
 def test_assertions_without_values_keep_their_order_too():
     text = CHECKED.replace(' at {}" (%i)', '" ()')
     a, b = np.zeros((2, 32), np.int32)
