@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +77,16 @@ class Step:
             as_stored(v, _element(v.dtype), v.shape) if v.ndim else as_scalar(v, scalar)
             for v in self._values
         ]
+
+
+def as_steps(epilogue: Iterable[object]) -> list[Step]:
+    """Reads an iterator only once, so that a program and its arguments see the same steps."""
+    steps: list[Step] = []
+    for step in epilogue:
+        if not isinstance(step, Step):
+            raise TypeError(f"expected an ace.Step in the epilogue, found {step!r}")
+        steps.append(step)
+    return steps
 
 
 class Epilogue(NamedTuple):

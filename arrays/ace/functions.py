@@ -13,7 +13,7 @@ from ...dialects.formats import ACE_PROFILES
 from ...runtime.arguments import as_numpy
 from ...runtime.engine import thread_count
 from ..inputs import check_choice
-from .batches import Bits, run_instruction
+from .batches import Bits, in_place_of, run_instruction
 
 Function = Callable[..., Bits]
 
@@ -76,9 +76,18 @@ def _read_or_write(mnemonic: str) -> Function:
 
 def _with_whole_table(permute: Function) -> Function:
     @wraps(permute)
-    def function(idx: ArrayLike, lo: ArrayLike, hi: ArrayLike | None = None, **named: Any) -> Bits:
+    def function(
+        idx: ArrayLike,
+        lo: ArrayLike | None = None,
+        hi: ArrayLike | None = None,
+        *,
+        lut: ArrayLike | None = None,
+        **named: Any,
+    ) -> Bits:
+        if (lo is None) == (lut is None) or (lo is None and hi is not None):
+            raise TypeError("expected either 'lo' and 'hi', or a whole table")
         if hi is None:
-            table = as_numpy(lo, "lo")
+            table = as_numpy(lo, "lo") if lut is None else as_numpy(lut, "lut")
             if table.shape[-1:] != (128,):
                 message = f"expected 'hi' or a table of shape [..., 128], found {list(table.shape)}"
                 raise Fault("shape", message)
@@ -86,13 +95,33 @@ def _with_whole_table(permute: Function) -> Function:
         return permute(idx, lo, hi, **named)
 
     idx, lo, hi, *rest = _signature(INSTRUCTIONS[permute.__name__]).parameters.values()
-    vars(function)["__signature__"] = Signature([idx, lo, hi.replace(default=None), *rest])
-    function.__doc__ = f"{permute.__doc__}\n\nWithout `hi`, `lo` is the whole table of 128 bytes."
+    lut = Parameter("lut", Parameter.KEYWORD_ONLY)
+    tables = (each.replace(default=None) for each in (lo, hi, lut))
+    vars(function)["__signature__"] = Signature([idx, *tables, *rest])
+    function.__doc__ = f"{permute.__doc__}\n\n`lut`, or `lo` alone, is a whole table of 128 bytes."
+    return function
+
+
+def _with_old_scales(overwrite: Function) -> Function:
+    """For an instruction that replaces the whole BSR, which Intel's syntax still names first."""
+    instruction = INSTRUCTIONS[overwrite.__name__]
+
+    @wraps(overwrite)
+    def function(*operands: Any, bsr: ArrayLike | None = None, **named: Any) -> Bits:
+        sources = len(instruction.operands.keys() - named.keys())
+        if bsr is None and len(operands) > sources:
+            bsr, operands = operands[0], operands[1:]
+        result = overwrite(*operands, **named)
+        return result if bsr is None else in_place_of(result, bsr)
+
+    note = "The old `bsr` may be given too, first or by name. Only its batch axes count."
+    function.__doc__ = f"{overwrite.__doc__}\n\n{note}"
     return function
 
 
 FUNCTIONS: dict[str, Function] = {
     **_DEFINED,
     **{mnemonic: _read_or_write(mnemonic) for mnemonic in ("tilemovrow", "bsrmovh", "bsrmovl")},
+    **{mnemonic: _with_old_scales(_DEFINED[mnemonic]) for mnemonic in ("bsrinit", "bsrmovf")},
     "vpermi2b": _with_whole_table(_DEFINED["vpermi2b"]),
 }

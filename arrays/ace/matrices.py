@@ -1,6 +1,6 @@
-"""Whole products by ACE's rules, and the panels that feed them."""
+"""Whole products by ACE's rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -17,7 +17,7 @@ from ...runtime.mxarray import MXArray
 from ...runtime.programs import load_program, tensor_type
 from ..inputs import as_stored, check_choice
 from ..products import Product, expect_blocked_along_k, folded_shapes, mx_product
-from .epilogues import Form, Step, epilogue_of
+from .epilogues import Form, Step, as_steps, epilogue_of
 
 _PLAIN = {number.dtype: number.mlir_type for number in (I8, U8, BF16)}
 
@@ -53,7 +53,6 @@ def _matmul(
     profile: str,
     forms: tuple[Form, ...],
 ) -> Engine:
-    check_choice("a profile", ACE_PROFILES, profile)
     if formats[0] in BLOCK_FORMATS:
         line, arguments = mx_product(formats, ranks, "ace", profile)
     else:
@@ -73,7 +72,7 @@ def matmul(
     b: ArrayLike | MXArray,
     profile: str = "spec",
     *,
-    epilogue: Sequence[Step] = (),
+    epilogue: Iterable[Step] = (),
     backend: str = "cpu",
     threads: int | None = None,
 ) -> NDArray[Any]:
@@ -83,30 +82,32 @@ def matmul(
     so do two MXArrays blocked along K. The steps of `epilogue` follow in order. Without any, a 1-D
     `a` is a row and a 1-D `b` a column, as in NumPy.
     """
+    check_choice("a profile", ACE_PROFILES, profile)
+    steps = as_steps(epilogue)
     if isinstance(a, MXArray) and isinstance(b, MXArray):
         expect_blocked_along_k(a, b)
-        formats, lhs, rhs = (a.format, b.format), a.stored, b.stored
+        formats = a.format, b.format
     elif isinstance(a, MXArray) or isinstance(b, MXArray):
         raise Fault("value", "expected an MXArray on both sides or on neither, found one")
     else:
         a, b = as_numpy(a, "a"), as_numpy(b, "b")
         formats = _plain_element(a.dtype), _plain_element(b.dtype)
-        lhs, rhs = as_stored(a, formats[0], a.shape), as_stored(b, formats[1], b.shape)
-    a_shape, b_shape, shape = folded_shapes(lhs.shape, rhs.shape)
-    if not epilogue:
+    a_shape, b_shape, shape = folded_shapes(a.shape, b.shape)
+    forms: tuple[Form, ...] = ()
+    if steps:
+        if min(a.ndim, b.ndim) < 2:
+            raise Fault("shape", "expected matrices before an epilogue, found a vector")
         # Steps tell rows from batches, so only a bare product shares its program across ranks.
-        lhs, rhs = _reshaped(lhs, a_shape), _reshaped(rhs, b_shape)
-    elif min(a.ndim, b.ndim) < 2:
-        raise Fault("shape", "expected matrices before an epilogue, found a vector")
-    ranks, forms = (len(lhs.shape), len(rhs.shape)), tuple([step.form for step in epilogue])
-    engine = _matmul(backend, formats, ranks, profile, forms)
-    values = [value for step in epilogue for value in step.arguments(_accumulator(formats[0]))]
-    (product,) = engine.run([lhs, rhs, *values], thread_count(threads))
+        a_shape, b_shape, forms = a.shape, b.shape, tuple(step.form for step in steps)
+    engine = _matmul(backend, formats, (len(a_shape), len(b_shape)), profile, forms)
+    values = [_side(a, formats[0], a_shape), _side(b, formats[1], b_shape)]
+    for step in steps:
+        values += step.arguments(_accumulator(formats[0]))
+    (product,) = engine.run(values, thread_count(threads))
     result = product.parts[0].view(public_dtype(engine.signature.results[0].element))
-    return result if epilogue else result.reshape(shape)
+    return result if steps else result.reshape(shape)
 
 
-def _reshaped(value: Stored, shape: tuple[int, ...]) -> Stored:
+def _side(x: NDArray[Any] | MXArray, format: str, shape: tuple[int, ...]) -> Stored:
     """The parts of a block format do not depend on how its lines are arranged."""
-    is_dense = len(value.parts) == 1
-    return Stored(shape, (value.parts[0].reshape(shape),) if is_dense else value.parts)
+    return Stored(shape, x.stored.parts) if isinstance(x, MXArray) else as_stored(x, format, shape)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...dialects.diagnostics import Fault
-from ...dialects.formats import ACE_PROFILES, BLOCK_FORMATS, E4M3, E8M0
+from ...dialects.formats import ACE_PROFILES, BLOCK_FORMATS, E4M3, E8M0, NARROW_FORMATS
 from ...dialects.values import Stored
 from ...runtime.arguments import as_numpy
 from ...runtime.dtypes import stands_for
@@ -19,6 +19,7 @@ from ..inputs import as_stored, check_choice
 
 _BYTES = tensor_type(3, "i8")
 _WITH_SCALES = f"scales(%scales : {_BYTES})"
+_UNDER_A_BYTE = {number.dtype for number in NARROW_FORMATS.values() if number.bits < 8}
 
 
 def _pack_line(source: str, scales: str, axis: int) -> str:
@@ -99,6 +100,9 @@ def _as_matrices(array: NDArray[Any], name: str, element: str, batch: tuple[int,
     if element == "i8":
         if array.itemsize != 1:
             wanted = "bytes, or bfloat16 without scales,"
+            raise Fault("value", f"expected {wanted} for '{name}', found {array.dtype}")
+        if array.dtype.type.__name__ in _UNDER_A_BYTE:
+            wanted = "FP4 and FP6 in an MXArray, or widened to E4M3,"
             raise Fault("value", f"expected {wanted} for '{name}', found {array.dtype}")
         array = array.view(np.int8)
     return as_stored(array, element, (math.prod(batch), *array.shape[-2:]))

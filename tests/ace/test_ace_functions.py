@@ -26,6 +26,7 @@ RNG = np.random.default_rng(0)
 TILE, ROW = random_bits(RNG, (16, 16), np.uint32), random_bits(RNG, 16, np.uint32)
 BYTES, BSR = random_bits(RNG, 64, np.uint8), random_bits(RNG, 128, np.uint8)
 SQUARE = np.ones((4, 4), np.int8)
+BF8, BF4 = np.ones(64, ml_dtypes.float8_e5m2), np.ones((2, 32), ml_dtypes.float4_e2m1fn)
 FP4, INT8, NVFP4 = (random_mx(RNG, each, (4, 32)) for each in ("mxfp4", "mxint8", "nvfp4"))
 
 
@@ -92,6 +93,20 @@ def test_bare_mnemonics_write_when_given_a_source():
 
 def test_two_tables_or_one():
     assert_same_bits(ace.vpermi2b(BYTES, BSR[:64], BSR[64:]), BSR[BYTES % 128])
+    assert_same_bits(ace.vpermi2b(idx=BYTES, lut=BSR), BSR[BYTES % 128])
+
+
+def test_the_scales_that_are_overwritten_may_be_given():
+    old, (low, high) = np.zeros((3, 128), np.uint8), BSR.reshape(2, 64)
+    assert_same_bits(ace.bsrinit(old), old + 127)
+    assert_same_bits(ace.bsrmovf(old, high, low), old + BSR)
+    assert_same_bits(ace.bsrmovf(bsr=old, src1=high, src2=low), old + BSR)
+    assert_same_bits(ace.bsrmovf(high, src2=low), BSR)
+
+
+def test_an_epilogue_may_be_an_iterator():
+    steps = (ace.Step("max", floor) for floor in (9, 5))
+    assert_same_bits(ace.matmul(SQUARE, SQUARE, epilogue=steps), np.full((4, 4), 9, np.int32))
 
 
 @in_every_float_mode
@@ -155,6 +170,15 @@ def test_tiles_and_scales_pass_through_loops_and_branches():
         (lambda: ace.vcvthf82ps([256]), Fault, "expected 8 bits for 'src', found 256"),
         (lambda: ace.tilemovrow(TILE, np.float32(1)), Fault, "expected integers for 'index'"),
         (lambda: ace.vpermi2b(BYTES, BYTES), Fault, "[..., 128], found [64]"),
+        (lambda: ace.vpermi2b(BYTES, BYTES, lut=BSR), TypeError, "or a whole table"),
+        (lambda: ace.bsrinit(BYTES), Fault, "[..., 128] for 'bsr', found [64]"),
+        (lambda: ace.top4mxbhf8ps(TILE, BF8, BF8, BSR), Fault, "float8_e4m3fn or its bits for 'b'"),
+        (lambda: ace.top4bssd(TILE, BF8, BYTES), Fault, "expected integers for 'a'"),
+        (lambda: ace.vcvtph2hf8(np.ones(2, ml_dtypes.bfloat16)), Fault, "float16 or its bits"),
+        (lambda: ace.vcvtbf42hf8(BF4), Fault, "expected bytes of packed e2m1 codes"),
+        (lambda: ace.pack(BF4), Fault, "or widened to E4M3, for 'x'"),
+        (lambda: ace.matmul(SQUARE, SQUARE, epilogue=["max"]), TypeError, "an ace.Step"),
+        (lambda: ace.matmul(SQUARE, SQUARE, [ace.Step("max", 0)]), ValueError, "a profile among"),
         (lambda: ace.vunpackb(BYTES, 64), ValueError, "expected imm8 from 0 to 63, found 64"),
         (lambda: ace.vunpackb(BYTES), TypeError, "imm8"),
         (lambda: ace.top4mxhf8ps(TILE, BYTES, BYTES, BSR, [0, 4]), ValueError, "0 to 3, found 4"),
