@@ -166,7 +166,7 @@ class EpilogueOp(MatrixOp):
     | `shift_left` | x × 2^`shift` |
     | `rounding_shift_right` | x / 2^`shift`, rounded |
     | `q_scale` | x × v / 2^(`shift` + 31), computed exactly and rounded |
-    | `store` | x in the result's type: f16 to nearest even, or an integer's low bits |
+    | `store` | x in the result's type: f16 to nearest even, or an integer's low bits; an f32 keeps its bits, a NaN's too |
 
     In the first two rows v is a scalar, or a vector `along = "rows"` (one value for each row) or
     `"columns"`. `shift` is from 0 to 31. Rounding is to nearest, with `ties` going to `zero`,
@@ -220,10 +220,14 @@ class EpilogueOp(MatrixOp):
             len(self.values) == len(step.operands), f"{len(step.operands)} values", len(self.values)
         )
         for value, role in zip(self.values, self.roles, strict=True):
+            is_tensor = isa(value.type, TensorType)
+            if "along" in step.options:
+                choices = "a scalar without 'along', or a vector with it"
+                expect(is_tensor == (self.along is not None), choices, value.type)
             if role == "scalar":
                 expect(value.type == accumulator, accumulator, value.type)
                 continue
-            expect(isa(value.type, TensorType), "a tensor", value.type)
+            expect(is_tensor, "a tensor", value.type)
             _expect_elements(value, in_memory if role == "matrix" else (str(accumulator),))
             matrix = laid_out[-2:] if len(shape_of(value)) == 2 else laid_out
             wanted = {"per_row": shape[-2:-1], "per_column": shape[-1:], "matrix": matrix}[role]

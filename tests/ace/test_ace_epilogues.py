@@ -222,7 +222,7 @@ def test_a_vector_of_another_length(backend):
         (ace.Step("relu"), "expected a step among add, "),
         (ace.Step("add"), "expected 1 values, found 0"),
         (ace.Step("shift_left", shift=1), "expected elements of i32"),
-        (ace.Step("add", np.ones(2, np.float32)), "expected f32, found tensor"),
+        (ace.Step("add", np.ones(2, np.float32)), "or a vector with it, found tensor"),
         (ace.Step("store", dtype=np.int8), "expected elements of f32 or f16"),
     ],
 )
