@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, ModuleOp, TensorType, i8, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import ace, det, mx
@@ -45,7 +45,8 @@ class ConvertMXToAce(ModulePass):
     Both sides go through `ace.pack`, with FP4 and FP6 first widened to E4M3 by `ace.vunpackb` and
     `ace.vpermb`. A parallel loop then sums blocks of up to eight tiles over all of K, writing the
     BSR once for each block of scales. The `ace.epilogue` ops that alone use a product, up to the
-    first `store`, are applied to each row as it leaves its tile.
+    first `store`, are applied to each row as it leaves its tile. If the right side has no batch and
+    no step tells rows apart, the left side's batch is packed as one matrix.
 
     An `mx.matmul` under `block` has other bits, and stays as it is. With `only_profile`, so does
     every product whose instruction has another profile, or has none.
@@ -92,6 +93,17 @@ def _epilogues(matmul: Matmul) -> list[ace.EpilogueOp]:
     return chain
 
 
+def _can_fold_batch(matmul: Matmul, chain: Sequence[ace.EpilogueOp]) -> bool:
+    """Whether the left side's matrices can share tiles, since nothing tells their rows apart."""
+    return len(shape_of(matmul.rhs)) < len(shape_of(matmul.lhs)) and all(
+        op.transposed is None and {"scalar", "per_column"}.issuperset(op.roles) for op in chain
+    )
+
+
+def _as_one_matrix(shape: Sequence[Value]) -> list[Value]:
+    return [product(shape[0].builder, shape[:-1]), shape[-1]]
+
+
 def _convert(matmul: Matmul, instruction: OuterProduct, profile: str) -> None:
     """What can fault stays where its op stood, so the first fault is the same.
 
@@ -105,7 +117,8 @@ def _convert(matmul: Matmul, instruction: OuterProduct, profile: str) -> None:
     lhs, rhs = early.wrap(matmul.operands)
     sizes = product_shape(early, lhs, rhs).result
     (output,) = alloc_parts(early, last.result.type, laid_out(sizes, is_transposed))
-    packed = _pack(lhs, is_left=True), _pack(rhs, is_left=False)
+    folds = _can_fold_batch(matmul, chain)
+    packed = _pack(lhs, is_left=True, folds=folds), _pack(rhs, is_left=False)
     blocks = early.shape(lhs)[-1].ceil_div(BLOCK_SIZE) if instruction.is_scaled else None
 
     for op in chain:
@@ -114,7 +127,8 @@ def _convert(matmul: Matmul, instruction: OuterProduct, profile: str) -> None:
 
     b = Builder(last)
     b.location = matmul.location
-    result, *shape = b.adopt([output, *sizes])
+    result, *result_shape = b.adopt([output, *sizes])
+    shape = _as_one_matrix(result_shape) if folds else result_shape
     left, right = (
         _side(panels, lanes, shape)
         for panels, lanes in zip(b.adopt(packed), shape[-2:], strict=True)
@@ -130,7 +144,7 @@ def _convert(matmul: Matmul, instruction: OuterProduct, profile: str) -> None:
     Kernel(b, instruction, profile, left, right, depth).run(
         det.element_of(matmul.result.type), store
     )
-    replace(last, [b.seal([result], last.result.type, laid_out(shape, is_transposed))])
+    replace(last, [b.seal([result], last.result.type, laid_out(result_shape, is_transposed))])
     fused: list[Operation] = [matmul, *chain[:-1]] if chain else []
     for op in reversed(fused):
         op.detach()
@@ -144,12 +158,23 @@ def _side(packed: Value, lanes: Value, shape: Sequence[Value]) -> Side:
     return Side(panels, lanes, is_shared=len(packed_shape) < len(shape))
 
 
-def _pack(side: Value, *, is_left: bool) -> Value:
-    b, shape = side.builder, shape_of(side.ssa)
-    is_mx = isinstance(side.type, mx.MXTensorType)
+def _as_tensor(buffer: Value, shape: Sequence[Value], element: Attribute = i8) -> Value:
+    view = buffer.builder.view(buffer, shape)
+    return buffer.builder.seal([view], TensorType(element, shape_of(view.ssa)), shape)
+
+
+def _pack(side: Value, *, is_left: bool, folds: bool = False) -> Value:
+    b, operands = side.builder, [side]
+    if is_mx := isinstance(side.type, mx.MXTensorType):
+        operands = _codes_and_scales(side, is_left=is_left)
+    if folds:
+        operands = [
+            _as_tensor(b.open(each)[0], _as_one_matrix(b.shape(each)), det.element_of(each.type))
+            for each in operands
+        ]
+    shape = shape_of(operands[0].ssa)
     # A block-scaled tensor is stored with K innermost on either side.
     axis = IntegerAttr(len(shape) - (1 if is_left or is_mx else 2), i64)
-    operands = _codes_and_scales(side, is_left=is_left) if is_mx else [side]
     panels_type = TensorType(i8, [*shape[:-2], DYNAMIC_INDEX, DYNAMIC_INDEX])
     return b.emit(ace.PackOp, operands, [panels_type], (), axis=axis)[0]
 
@@ -163,13 +188,8 @@ def _codes_and_scales(side: Value, *, is_left: bool) -> list[Value]:
     codes, scales = b.open(side)
     if isinstance(element, FloatFormat) and element.bits < 8:
         codes = _widened(codes, element)
-
-    def as_tensor(buffer: Value, length: Value) -> Value:
-        shape = [*batch, lanes, length]
-        view = b.view(buffer, shape)
-        return b.seal([view], TensorType(i8, shape_of(view.ssa)), shape)
-
-    return [as_tensor(codes, blocks * BLOCK_SIZE), as_tensor(scales, blocks)]
+    lines = [*batch, lanes]
+    return [_as_tensor(codes, [*lines, blocks * BLOCK_SIZE]), _as_tensor(scales, [*lines, blocks])]
 
 
 def _widened(packed: Value, element: FloatFormat) -> Value:

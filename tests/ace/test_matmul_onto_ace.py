@@ -125,6 +125,13 @@ def test_known_shapes_take_only_the_tiles_they_need(m, n, tiles):
     assert_kept(text, *random_sides("mxint8", "mxint8", (m, 33), (33, n)), backends=["oracle"])
 
 
+def test_a_batch_of_rows_shares_a_tile():
+    shapes = (3, 4, 1, 6), (6, 16)
+    text = matmul("bf16", "bf16", "spec", *shapes)
+    assert "tensor<12x6xbf16>" in converted(text)
+    assert_kept(text, *random_sides("bf16", "bf16", *shapes), backends=["oracle"])
+
+
 @pytest.mark.parametrize("element", ["i8", "mxfp4"])
 @pytest.mark.parametrize("rhs_shape", [(2, 7, 4), (3, 8, 4)])
 def test_sides_that_do_not_fit(element, rhs_shape):
