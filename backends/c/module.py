@@ -9,7 +9,6 @@ from xdsl.ir import Operation
 from xdsl.passes import PassPipeline
 
 from ...dialects import ace
-from ...dialects.diagnostics import ProgramError
 from ...dialects.entry import find_entry, keep_only_reachable
 from ...dialects.locations import position_of
 from ...passes.dependence import ARGUMENTS_MAY_OVERLAP
@@ -19,6 +18,7 @@ from ..checks import Check
 from ..frame import Site
 from ..lifetimes import Stack
 from ..nans import exposed_values
+from ..rules import find_rule
 from . import control, intrinsics, lanes, memory, prelude
 from .entry import Entry
 from .function import FunctionEmitter, Rule
@@ -63,10 +63,7 @@ class ModuleEmitter:
 
     @staticmethod
     def rule_for(op: Operation) -> Rule:
-        for base in type(op).__mro__:
-            if base in _RULES:
-                return _RULES[base]
-        raise ProgramError(f"expected an op that can run, found '{op.name}'", position_of(op))
+        return find_rule(_RULES, op)
 
     def site_number(self, check: Check, op: Operation) -> int:
         return self._sites.setdefault(Site(*check, position_of(op)), len(self._sites))

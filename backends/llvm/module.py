@@ -7,14 +7,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...dialects import det
-from ...dialects.diagnostics import ProgramError
-from ...dialects.locations import position_of
 from ...dialects.storage import shape_of
 from ...passes.indexing import Indexing
 from ..frame import ENTRY_SYMBOL, Context, Keep, Site
 from ..host import Target
 from ..lifetimes import Stack
 from ..nans import exposed_values
+from ..rules import find_rule
 from . import access, control, lanes, memory
 from .function import FunctionEmitter, Rule
 from .library import IRType, IRValue, ir
@@ -49,10 +48,7 @@ class ModuleEmitter:
 
     @staticmethod
     def rule_for(op: Operation) -> Rule:
-        for base in type(op).__mro__:
-            if base in _RULES:
-                return _RULES[base]
-        raise ProgramError(f"expected an op that can run, found '{op.name}'", position_of(op))
+        return find_rule(_RULES, op)
 
     def site_number(self, site: Site) -> int:
         return self.sites.setdefault(site, len(self.sites))
