@@ -1,6 +1,6 @@
 """From source text to what an engine runs. Only a run that is not cached imports this."""
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, UnknownLoc
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
@@ -18,6 +18,8 @@ from .source import Source
 
 def load(source: Source) -> tuple[ModuleOp, FuncOp]:
     module = parse_module(source.text, source.name)
+    for op in module.walk() if source.is_generated else ():
+        op.location = UnknownLoc()
     function = find_entry(module, source.entry)
     keep_only_reachable(module, function)
     return module, function

@@ -25,7 +25,9 @@ def load_program(
     parameters = ", ".join(f"%{name}: {each}" for name, each in arguments.items())
     names, types = ", ".join(f"%{name}" for name in results), ", ".join(results.values())
     lines = [f"func.func @main({parameters}) -> ({types}) {{", *body, f"return {names} : {types}"]
-    return load_engine(Source("\n  ".join(lines) + "\n}\n", "<t81.arrays>"), backend)
+    return load_engine(
+        Source("\n  ".join(lines) + "\n}\n", "<t81.arrays>", is_generated=True), backend
+    )
 
 
 def around_axis(shape: Sequence[int], axis: int) -> tuple[int, ...]:

@@ -8,3 +8,5 @@ class Source(NamedTuple):
     name: str
     """What errors call the file."""
     entry: str | None = None
+    is_generated: bool = False
+    """Whether users never see the text, so that its lines would mean nothing in a fault."""

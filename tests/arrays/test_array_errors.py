@@ -79,3 +79,10 @@ def test_a_tensor_scale_is_positive_and_finite(backend, tensor_scale):
 def test_codes_must_fit_their_bits(backend):
     with pytest.raises(Fault, match=r"below 16.*, found 16"):
         MXArray.from_codes(CODES * 16, SCALES, "mxfp4", backend=backend)
+
+
+@pytest.mark.parametrize("backend", ["oracle", "cpu"])
+def test_a_fault_names_no_line_of_a_program_that_the_user_never_saw(backend):
+    with pytest.raises(mx.Fault, match=r"^error: expected a number") as raised:
+        mx.encode(np.float32([np.nan]), "e2m1", backend=backend)
+    assert raised.value.position is None
