@@ -609,7 +609,7 @@ func.func @assert_many_values(%ok: i1, %n: index) {
 // -----
 
 func.func @contract_step(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2x32xi8>) {
-  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected a step among round, flush, wrap, fuse, found 'sum'
+  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected a step among round, flush, wrap, fuse, pair, found 'sum'
   %r = det.contract sum 4 (i8, i8) %a, %b : memref<1x4x2x32xi8>, memref<1x4x2x32xi8> to memref<1x4x4xi32>
   func.return
 }
@@ -664,9 +664,9 @@ func.func @contract_fused_group(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2x32xi8>
 
 // -----
 
-func.func @contract_rank(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2xi8>) {
-  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected a 4-D memref of i8, found memref<1x4x2xi8>
-  %r = det.contract wrap 4 (i8, i8) %a, %b : memref<1x4x2x32xi8>, memref<1x4x2xi8> to memref<1x4x4xi32>
+func.func @contract_rank(%a: memref<1x4x8xi8>, %b: memref<8x4xi8>) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected a 3-D memref of i8, found memref<8x4xi8>
+  %r = det.contract wrap 4 (i8, i8) %a, %b : memref<1x4x8xi8>, memref<8x4xi8> to memref<1x4x4xi32>
   func.return
 }
 
@@ -680,9 +680,9 @@ func.func @contract_block_bytes(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2xi8>, %
 
 // -----
 
-func.func @contract_depth(%a: memref<1x4x2x32xi8>, %b: memref<1x4x3x32xi8>) {
-  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected the shape [1, 4, 2, 32], found memref<1x4x3x32xi8>
-  %r = det.contract wrap 4 (i8, i8) %a, %b : memref<1x4x2x32xi8>, memref<1x4x3x32xi8> to memref<1x4x4xi32>
+func.func @contract_depth(%a: memref<1x4x8xi8>, %b: memref<1x9x4xi8>) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected the shape [1, 8, 4], found memref<1x9x4xi8>
+  %r = det.contract wrap 4 (i8, i8) %a, %b : memref<1x4x8xi8>, memref<1x9x4xi8> to memref<1x4x4xi32>
   func.return
 }
 
@@ -696,16 +696,16 @@ func.func @contract_scales(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2xi8>, %c: me
 
 // -----
 
-func.func @contract_result(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2x32xi8>) {
+func.func @contract_result(%a: memref<1x4x4xi8>, %b: memref<1x4x4xi8>) {
   // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected memref<1x4x4xi32>, found memref<1x4x4xf32>
-  %r = det.contract wrap 4 (i8, i8) %a, %b : memref<1x4x2x32xi8>, memref<1x4x2x32xi8> to memref<1x4x4xf32>
+  %r = det.contract wrap 4 (i8, i8) %a, %b : memref<1x4x4xi8>, memref<1x4x4xi8> to memref<1x4x4xf32>
   func.return
 }
 
 // -----
 
-func.func @contract_start(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2x32xi8>, %c: memref<1x4x5xi32>) {
+func.func @contract_start(%a: memref<1x4x4xi8>, %b: memref<1x4x4xi8>, %c: memref<1x4x5xi32>) {
   // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected memref<1x4x4xi32>, found memref<1x4x5xi32>
-  %r = det.contract wrap 4 (i8, i8) %a, %b, %c : memref<1x4x2x32xi8>, memref<1x4x2x32xi8>, memref<1x4x5xi32> to memref<1x4x4xi32>
+  %r = det.contract wrap 4 (i8, i8) %a, %b, %c : memref<1x4x4xi8>, memref<1x4x4xi8>, memref<1x4x5xi32> to memref<1x4x4xi32>
   func.return
 }

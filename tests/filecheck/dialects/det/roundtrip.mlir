@@ -213,12 +213,14 @@ func.func @control(%n: index, %x: f32, %ok: vector<4xi1>) {
 // CHECK-LABEL: @contractions(
 // CHECK-NEXT: %round = det.contract round 32 (mxint8, mxfp4) in i32 %bytes, %scales, %nibbles, %scales : memref<1x?x?x32xi8>, memref<1x?x?xi8>, memref<1x8x?x16xi8>, memref<1x?x?xi8> to memref<1x?x8xf32>
 // CHECK-NEXT: %flush = det.contract flush 4 (mxfp8_e4m3, mxfp8_e5m2) %bytes, %scales, %bytes, %scales : memref<1x?x?x32xi8>, memref<1x?x?xi8>, memref<1x?x?x32xi8>, memref<1x?x?xi8> to memref<1x?x?xf32>
-// CHECK-NEXT: %wrap = det.contract wrap 4 (u8, i8) %bytes, %bytes : memref<1x?x?x32xi8>, memref<1x?x?x32xi8> to memref<1x?x?xi32>
-// CHECK-NEXT: %fuse = det.contract fuse 1 (bf16, f16) %halves, %halves, %flush : memref<1x?x2x64xi8>, memref<1x?x2x64xi8>, memref<1x?x?xf32> to memref<1x?x?xf32>
-func.func @contractions(%bytes: memref<1x?x?x32xi8>, %nibbles: memref<1x8x?x16xi8>, %scales: memref<1x?x?xi8>, %halves: memref<1x?x2x64xi8>) {
+// CHECK-NEXT: %wrap = det.contract wrap 4 (u8, i8) %scales, %scales : memref<1x?x?xi8>, memref<1x?x?xi8> to memref<1x?x?xi32>
+// CHECK-NEXT: %fuse = det.contract fuse 1 (bf16, bf16) %halves, %halves, %flush : memref<1x?x?xbf16>, memref<1x?x?xbf16>, memref<1x?x?xf32> to memref<1x?x?xf32>
+// CHECK-NEXT: %pair = det.contract pair 2 (bf16, bf16) %halves, %halves, %flush : memref<1x?x?xbf16>, memref<1x?x?xbf16>, memref<1x?x?xf32> to memref<1x?x?xf32>
+func.func @contractions(%bytes: memref<1x?x?x32xi8>, %nibbles: memref<1x8x?x16xi8>, %scales: memref<1x?x?xi8>, %halves: memref<1x?x?xbf16>) {
   %round = det.contract round 32 (mxint8, mxfp4) in i32 %bytes, %scales, %nibbles, %scales : memref<1x?x?x32xi8>, memref<1x?x?xi8>, memref<1x8x?x16xi8>, memref<1x?x?xi8> to memref<1x?x8xf32>
   %flush = det.contract flush 4 (mxfp8_e4m3, mxfp8_e5m2) %bytes, %scales, %bytes, %scales : memref<1x?x?x32xi8>, memref<1x?x?xi8>, memref<1x?x?x32xi8>, memref<1x?x?xi8> to memref<1x?x?xf32>
-  %wrap = det.contract wrap 4 (u8, i8) %bytes, %bytes : memref<1x?x?x32xi8>, memref<1x?x?x32xi8> to memref<1x?x?xi32>
-  %fuse = det.contract fuse 1 (bf16, f16) %halves, %halves, %flush : memref<1x?x2x64xi8>, memref<1x?x2x64xi8>, memref<1x?x?xf32> to memref<1x?x?xf32>
+  %wrap = det.contract wrap 4 (u8, i8) %scales, %scales : memref<1x?x?xi8>, memref<1x?x?xi8> to memref<1x?x?xi32>
+  %fuse = det.contract fuse 1 (bf16, bf16) %halves, %halves, %flush : memref<1x?x?xbf16>, memref<1x?x?xbf16>, memref<1x?x?xf32> to memref<1x?x?xf32>
+  %pair = det.contract pair 2 (bf16, bf16) %halves, %halves, %flush : memref<1x?x?xbf16>, memref<1x?x?xbf16>, memref<1x?x?xf32> to memref<1x?x?xf32>
   func.return
 }

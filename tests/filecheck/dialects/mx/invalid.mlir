@@ -277,7 +277,7 @@ func.func @transpose_result(%a: !mx.tensor<4x64xmxfp4, axis = 1>) {
 // -----
 
 func.func @matmul_accumulation(%a: !mx.tensor<4x64xmxfp4, axis = 1>, %b: !mx.tensor<64x8xmxfp4, axis = 0>) {
-  // CHECK: :[[# @LINE + 1]]:3: error: mx.matmul: expected an accumulation among block, found 'any'
+  // CHECK: :[[# @LINE + 1]]:3: error: mx.matmul: expected an accumulation among block, ace, found 'any'
   %c = mx.matmul %a, %b {accumulate = "any"} : !mx.tensor<4x64xmxfp4, axis = 1>, !mx.tensor<64x8xmxfp4, axis = 0> -> tensor<4x8xf32>
   func.return
 }
@@ -317,7 +317,7 @@ func.func @matmul_right_axis(%a: !mx.tensor<4x64xmxfp4, axis = 1>, %b: !mx.tenso
 // -----
 
 func.func @matmul_block_sizes(%a: !mx.tensor<4x64xmxfp4, axis = 1>, %b: !mx.tensor<64x8xnvfp4, axis = 0>) {
-  // CHECK: :[[# @LINE + 1]]:3: error: mx.matmul: expected blocks of 32 on both sides, found !mx.tensor<64x8xnvfp4, axis = 0>
+  // CHECK: :[[# @LINE + 1]]:3: error: mx.matmul: expected blocks of 32 on both sides, found mxfp4 and nvfp4
   %c = mx.matmul %a, %b : !mx.tensor<4x64xmxfp4, axis = 1>, !mx.tensor<64x8xnvfp4, axis = 0> -> tensor<4x8xf32>
   func.return
 }
