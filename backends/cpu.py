@@ -10,8 +10,8 @@ from ..dialects.entry import find_entry, keep_only_reachable
 from ..passes.pipelines import cpu_passes
 from .frame import Image
 from .host import Target
-from .llvm.library import binding
 from .llvm.module import ModuleEmitter
+from .llvm.untyped import binding
 
 _CLEAN_UP = (
     "sroa",

@@ -5,7 +5,7 @@ from functools import cache
 
 from ..dialects.diagnostics import Fault
 from ..passes.machine import Machine, host_features, machine_with
-from .llvm.library import binding
+from .llvm.untyped import binding
 
 _BASELINE_CPUS = {"x86_64": "x86-64", "aarch64": "generic", "arm64": "generic"}
 

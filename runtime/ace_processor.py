@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..backends.frame import ENTRY_SYMBOL
 from ..backends.host import portable_target
-from ..backends.llvm.library import binding
+from ..backends.llvm.untyped import binding
 from .linker import Library
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ..backends.llvm.library import binding
+from ..backends.llvm.untyped import binding
 
 _DIGEST_BYTES = 32
 _COMPILER_FOLDERS = ("dialects", "passes", "backends", "runtime")

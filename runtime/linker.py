@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from ..backends.frame import ENTRY_SYMBOL
-from ..backends.llvm.library import binding
+from ..backends.llvm.untyped import binding
 
 ENTRY_TYPE = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
 _library_numbers = count()

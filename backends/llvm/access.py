@@ -13,8 +13,8 @@ from ...dialects.storage import shape_of
 from ...passes.indexing import lanes_along
 from ..checks import index_in_bounds
 from .function import FunctionEmitter, Rule
-from .library import IRType, IRValue
 from .support import call, overloaded
+from .untyped import IRType, IRValue
 from .values import I1, I8, I32, I64, VOID, Buffer, lane_type, shaped
 
 _MAX_SPLITS = 4

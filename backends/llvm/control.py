@@ -9,8 +9,8 @@ from ...dialects import det
 from ..checks import Check, may_run_long
 from .function import FunctionEmitter, Rule
 from .lanes import emit_constant, everywhere
-from .library import IRBuilder, IRType, IRValue, ir
 from .support import RANGE_FUNCTION, load_word, overloaded, saturated_product, word
+from .untyped import IRBuilder, IRType, IRValue, ir
 from .values import I64, POINTER, Flat, flat_types
 
 _MAX_UNROLL = 64

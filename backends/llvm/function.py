@@ -13,8 +13,8 @@ from ...dialects.locations import position_of
 from ..checks import NOT_CANCELLED, Check
 from ..frame import Context, Site
 from ..lifetimes import last_uses
-from .library import IRType, IRValue, ir
 from .support import load_word, stack_slot, word
+from .untyped import IRType, IRValue, ir
 from .values import I1, I64, NULL, POINTER, Flat, owners, split
 
 if TYPE_CHECKING:

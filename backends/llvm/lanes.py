@@ -9,9 +9,9 @@ from ...dialects import det
 from ..checks import DIVISOR_NOT_ZERO, QUOTIENT_FITS, shift_below
 from ..nans import cannot_be_nan
 from .function import FunctionEmitter, Rule
-from .library import IRBuilder, IRType, IRValue, ir
 from .memory import emit_tensor_constant
 from .support import call, overloaded
+from .untyped import IRBuilder, IRType, IRValue, ir
 from .values import I1, I8, I32, Flat, lane_type, lanes_in, literal, shaped, splat, suffix
 
 _INSTRUCTIONS = {

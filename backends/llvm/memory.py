@@ -6,8 +6,8 @@ from ...dialects import det
 from ...dialects.storage import shape_of
 from ..checks import BUFFER_FITS, SAME_ELEMENT_COUNT, SIZE_NOT_NEGATIVE
 from .function import FunctionEmitter, Rule
-from .library import IRBuilder, IRValue, ir
 from .support import ALIGNMENT, call, saturated_product
+from .untyped import IRBuilder, IRValue, ir
 from .values import I1, I8, I64, NULL, POINTER, VOID, Buffer
 
 

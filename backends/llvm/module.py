@@ -16,8 +16,8 @@ from ..nans import exposed_values
 from ..rules import find_rule
 from . import access, control, lanes, memory
 from .function import FunctionEmitter, Rule
-from .library import IRType, IRValue, ir
 from .support import Support, call, load_word, word
+from .untyped import IRType, IRValue, ir
 from .values import I1, I32, I64, POINTER, VOID, flat_types
 
 _RULES = access.RULES | control.RULES | lanes.RULES | memory.RULES

@@ -8,7 +8,7 @@ from ...dialects.diagnostics import MAX_BUFFER_BYTES
 from ...passes.det_thread_loops import WORK_PER_THREAD
 from ..frame import Context
 from ..host import Target
-from .library import IRBuilder, IRType, IRValue, ir
+from .untyped import IRBuilder, IRType, IRValue, ir
 from .values import I1, I8, I32, I64, NULL, POINTER, VOID, suffix
 
 ALIGNMENT = 64

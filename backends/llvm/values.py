@@ -8,7 +8,7 @@ from xdsl.ir import Attribute
 
 from ...dialects import det
 from ..fields import Field, fields_of
-from .library import IRType, IRValue, ir
+from .untyped import IRType, IRValue, ir
 
 I1, I8, I32, I64 = ir.IntType(1), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 POINTER, VOID = ir.PointerType(), ir.VoidType()
