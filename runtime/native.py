@@ -134,7 +134,8 @@ class NativeEngine:
                 unfilled.append((keep, len(words)))
             filled.append(slot)
             words += empty if slot is None else slot[0]
-        for value in values:
+        # Too few values would leave compiled code reading past the frame.
+        for value, _ in zip(values, self.signature.parameters, strict=True):
             words += _words_of(value)
         first_result = len(words)
         frame = array("q", words + self._room)
