@@ -23,6 +23,7 @@ DIVISOR_NOT_ZERO = Check("division", "expected a nonzero divisor, found 0")
 QUOTIENT_FITS = Check("division", "expected a quotient that fits, found the least integer over -1")
 SIZE_NOT_NEGATIVE = Check("shape", "expected a size that is not negative, found {}")
 SAME_ELEMENT_COUNT = Check("shape", "expected a view of {} elements, found {}")
+WINDOW_FITS = Check("bounds", "expected a window within {} bytes, found {} bytes at offset {}")
 BUFFER_FITS = Check(
     "memory", "expected a buffer that fits in memory, found one of {} bytes or more"
 )

@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ..dialects import det
 from ..dialects.storage import shape_of
 
-_BORROWERS = (det.ViewOp, det.OpenOp, det.SealOp)
+_BORROWERS = (det.OpenOp, det.SealOp, *det.VIEWS)
 """Their results point into their operands' memory, and hold no reference of their own."""
 
 _MAX_STACK_BUFFER = 32 << 10

@@ -100,5 +100,6 @@ def _most(value: SSAValue, depth: int) -> int:
 
 
 def _is_private(alloc: det.AllocOp) -> bool:
+    """A window does not count, since it can read a float's bits as another type."""
     users = det.users_through_views(alloc.result)
     return all(isinstance(user, det.AccessOp | det.ViewOp | det.DimOp) for user in users)

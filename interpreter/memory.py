@@ -40,7 +40,7 @@ class MemoryFunctions(InterpreterFunctions):
         return Buffer(array.shape, array.reshape(-1), self.races.find_place(array))
 
     def _new_buffer(self, shape: tuple[int, ...], elements: NDArray[Any]) -> Buffer:
-        return Buffer(shape, elements, self.races.new_place(len(elements)))
+        return Buffer(shape, elements, self.races.new_place(elements))
 
     @impl(det.AllocOp)
     def run_alloc(self, _: Interpreter, op: det.AllocOp, args: PythonValues) -> PythonValues:
@@ -55,6 +55,18 @@ class MemoryFunctions(InterpreterFunctions):
             message = f"expected a view of {len(buffer.elements)} elements, found {count}"
             raise Fault("shape", message)
         return (buffer._replace(shape=shape),)
+
+    @impl(det.WindowOp)
+    def run_window(self, _: Interpreter, op: det.WindowOp, args: PythonValues) -> PythonValues:
+        buffer, offset, shape = args[0], int(args[1]), _result_shape(op, args[2:])
+        width, room = det.element_bytes(op.result.type), buffer.elements.nbytes
+        size = math.prod(shape) * width
+        if offset < 0 or offset + size > room:
+            found = f"{size} bytes at offset {offset}"
+            raise Fault("bounds", f"expected a window within {room} bytes, found {found}")
+        part = buffer.elements.view(np.uint8)[offset : offset + size]
+        place = buffer.place and buffer.place.window(offset, width)
+        return (Buffer(shape, part.view(dtype_of(op.result.type)), place),)
 
     @impl(det.DimOp)
     def run_dim(self, _: Interpreter, op: det.DimOp, args: PythonValues) -> PythonValues:

@@ -11,7 +11,6 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,27 +23,38 @@ from ..dialects.locations import position_of
 
 @dataclass
 class _History:
-    """The remembered accesses to one stretch of memory, where 0 stands for none."""
+    """The remembered accesses to one stretch of memory, cell by cell, where 0 stands for none."""
 
-    cell_count: int
+    byte_count: int
+    cell_bytes: int
     depth: int
     """How many parallel loops were running when it was allocated. It cannot escape from those."""
+    _numbers: NDArray[np.uint32] | None = None
 
-    @cached_property
-    def writes(self) -> NDArray[np.uint32]:
-        return np.zeros(self.cell_count, np.uint32)
+    def writes_and_reads(self, start: int, stop: int) -> NDArray[np.uint32]:
+        """Of a run of bytes."""
+        if self._numbers is None:
+            self._numbers = np.zeros((2, self.byte_count // self.cell_bytes), np.uint32)
+        return self._numbers[:, start // self.cell_bytes : stop // self.cell_bytes]
 
-    @cached_property
-    def reads(self) -> NDArray[np.uint32]:
-        return np.zeros(self.cell_count, np.uint32)
+    def place(self, first_byte: int, element_bytes: int) -> "Place":
+        """Splits the cells, if need be, until each of these elements is made of whole ones."""
+        finer = math.gcd(self.cell_bytes, first_byte, element_bytes)
+        if self._numbers is not None and finer < self.cell_bytes:
+            self._numbers = self._numbers.repeat(self.cell_bytes // finer, axis=1)
+        self.cell_bytes = finer
+        return Place(self, first_byte, element_bytes)
 
 
 class Place(NamedTuple):
-    """Where a buffer lies in a history. Overlapping arguments can split elements into cells."""
+    """Where a buffer lies in a history."""
 
     history: _History
-    first_cell: int = 0
-    cells_per_element: int = 1
+    first_byte: int
+    element_bytes: int
+
+    def window(self, offset: int, element_bytes: int) -> "Place":
+        return self.history.place(self.first_byte + offset, element_bytes)
 
 
 class _Stretch(NamedTuple):
@@ -97,19 +107,20 @@ class RaceDetector:
                 start = _address(group[0])
                 stop = max(_address(array) + array.nbytes for array in group)
                 cell = math.gcd(*(math.gcd(a.itemsize, _address(a) - start) for a in group))
-                addresses = range(start, stop, cell)
-                self._stretches.append(_Stretch(addresses, _History(len(addresses), depth=0)))
+                history = _History(stop - start, cell, depth=0)
+                self._stretches.append(_Stretch(range(start, stop), history))
 
     def find_place(self, array: NDArray[Any]) -> Place | None:
         """The place of an array that lies in the memory of writable arguments."""
         address = _address(array)
         for addresses, history in self._stretches:
             if address in addresses:
-                return Place(history, addresses.index(address), array.itemsize // addresses.step)
+                return history.place(address - addresses.start, array.itemsize)
         return None
 
-    def new_place(self, element_count: int) -> Place:
-        return Place(_History(element_count, depth=len(self._loops)))
+    def new_place(self, array: NDArray[Any]) -> Place:
+        history = _History(array.nbytes, array.itemsize, depth=len(self._loops))
+        return Place(history, 0, array.itemsize)
 
     def iterations(self, op: Operation, counts: Sequence[int]) -> Iterator[list[int]]:
         """The points of a parallel loop, in row-major order."""
@@ -129,9 +140,9 @@ class RaceDetector:
         """Notes an access to a run of a buffer's elements, and faults if it makes a race."""
         if place is None or place.history.depth == len(self._loops):
             return
-        history, first_cell, cells_per_element = place
-        cells = slice(first_cell + start * cells_per_element, first_cell + stop * cells_per_element)
-        last_writes, kept_reads = history.writes[cells], history.reads[cells]
+        history, first, width = place
+        numbers = history.writes_and_reads(first + start * width, first + stop * width)
+        last_writes, kept_reads = numbers[0], numbers[1]
         number = len(self._accesses)
         self._accesses.append(op)
         self._expect_none_concurrent(last_writes, "written", op, writes)

@@ -172,6 +172,14 @@ class Builder:
             return buffer
         return self.pure(det.ViewOp, [buffer, *sizes], target)
 
+    def window(
+        self, buffer: Value, offset: Index, element: Attribute, shape: Sequence[Index]
+    ) -> Value:
+        """The offset counts bytes."""
+        target = self.buffer_type(element, shape)
+        operands = [buffer, self.index(offset), *self._dynamic_sizes(target, shape)]
+        return self.pure(det.WindowOp, operands, target)
+
     def open(self, tensor: Value) -> list[Value]:
         if isinstance(seal := tensor.ssa.owner, det.SealOp):
             return self.wrap(seal.parts)

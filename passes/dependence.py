@@ -15,6 +15,8 @@ from .indexing import Indexing, Polynomial, lanes_along
 ARGUMENTS_MAY_OVERLAP = "det.arguments_may_overlap"
 """Without this attribute, whoever launches a function vouches that its buffers do not overlap."""
 
+_MAX_BYTES = 1 << 62
+
 _Origin = Literal["constant", "distinct", "shared argument", "unknown"]
 
 
@@ -26,13 +28,14 @@ class Dependence:
     def __init__(self, module: ModuleOp) -> None:
         self._called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
         # It is asked about every pair of a loop's buffers.
-        self._origin = cache(self._find_origin)
+        self._origin, self._span = cache(self._find_origin), cache(_span_in_root)
 
     def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
         """Whether a write through one buffer can show through the other."""
         (root, origin), (other_root, other) = self._origin(first), self._origin(second)
         if root is other_root:
-            return True
+            span, other_span = self._span(first), self._span(second)
+            return span.start < other_span.stop and other_span.start < span.stop
         if origin == "constant" or other == "constant":
             return False
         return "unknown" in (origin, other) or origin == other == "shared argument"
@@ -83,6 +86,20 @@ class Dependence:
                 ):
                     return False
         return True
+
+
+def _span_in_root(buffer: SSAValue) -> range:
+    """The bytes of its root that a buffer can cover."""
+    start, stop, indexing = 0, _MAX_BYTES, Indexing()
+    while isinstance(op := buffer.owner, det.VIEWS):
+        if isinstance(op, det.WindowOp):
+            # An offset past the limit might wrap around to any other.
+            if (span := indexing.span(op)) is None or max(-span.start, span.stop) >= _MAX_BYTES:
+                start, stop = 0, _MAX_BYTES
+            else:
+                start, stop = span.start + start, span.stop
+        buffer = op.buffer
+    return range(start, stop)
 
 
 def _separates(

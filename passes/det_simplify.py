@@ -105,7 +105,7 @@ def _known_results(op: det.DetOp, indexing: Indexing) -> Sequence[SSAValue] | No
 
 def _erase_stores_if_unread(alloc: det.AllocOp, indexing: Indexing) -> None:
     users = list(det.users_through_views(alloc.result))
-    if all(isinstance(user, det.StoreOp | det.ViewOp | det.DimOp) for user in users):
+    if all(isinstance(user, (det.StoreOp, det.DimOp, *det.VIEWS)) for user in users):
         for user in users:
             if isinstance(user, det.StoreOp) and not indexing.may_fault(user):
                 replace(user, [])

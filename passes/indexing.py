@@ -244,6 +244,19 @@ class Indexing:
         is_capped = any((limit.number or 0) > 0 for limit in limits)
         return part if is_capped and room in limits else None
 
+    def _bytes(self, buffer: SSAValue) -> int | None:
+        total = det.element_bytes(buffer.type)
+        for size in self.shape(buffer):
+            if (number := size.number) is None or number < 0:
+                return None
+            total *= number
+        return total
+
+    def span(self, window: det.WindowOp) -> range | None:
+        """The bytes of its buffer that a window can cover, if constants limit them."""
+        offsets, size = self.extent(self.polynomial(window.offset)), self._bytes(window.result)
+        return None if offsets is None or size is None else range(offsets[0], offsets[1] + size)
+
     def may_fault(self, op: Operation) -> bool:
         """Whether the op itself can fault, other than by asking for too large a buffer."""
         if not isinstance(op, det.DetOp):
@@ -254,6 +267,9 @@ class Indexing:
             return not all(self.in_bounds(op, dim) for dim in range(len(op.indices)))
         if not isinstance(op, det.SizedOp):
             return True
+        if isinstance(op, det.WindowOp):
+            span, room = self.span(op), self._bytes(op.buffer)
+            return span is None or room is None or span.start < 0 or span.stop > room
         shape = self.shape(op.result)
         if not all(size.is_size() for size in shape):
             return True
@@ -261,12 +277,19 @@ class Indexing:
             # A size that has wrapped holds fewer elements than its polynomial says.
             return not any(
                 all(size.cannot_wrap for size in whole) and math.prod(shape) == math.prod(whole)
-                for whole in (self.shape(op.buffer), self.shape(det.root_of(op.buffer)))
+                for whole in (self.shape(op.buffer), self.shape(_before_views(op.buffer)))
             )
         if isinstance(op, det.SealOp):
             wanted = [list(each) for each in part_shapes(op.result.type, shape)]
             return wanted != [self.shape(part) for part in op.parts]
         return False
+
+
+def _before_views(buffer: SSAValue) -> SSAValue:
+    """The first buffer that held just these elements."""
+    while isinstance(view := buffer.owner, det.ViewOp):
+        buffer = view.buffer
+    return buffer
 
 
 def lanes_along(access: det.AccessOp, dim: int) -> int:

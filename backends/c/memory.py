@@ -12,7 +12,13 @@ from xdsl.dialects.builtin import i1
 from ...dialects import det
 from ...dialects.storage import shape_of
 from ...passes.indexing import lanes_along
-from ..checks import BUFFER_FITS, SAME_ELEMENT_COUNT, SIZE_NOT_NEGATIVE, index_in_bounds
+from ..checks import (
+    BUFFER_FITS,
+    SAME_ELEMENT_COUNT,
+    SIZE_NOT_NEGATIVE,
+    WINDOW_FITS,
+    index_in_bounds,
+)
 from .function import NULL, FunctionEmitter, Rule
 from .text import integer_literal
 from .types import held_bits, scalar_type
@@ -68,6 +74,18 @@ def _emit_view(f: FunctionEmitter, op: det.ViewOp) -> None:
         _check_sizes(f, op)
         wanted, found = saturated_product(old_sizes), saturated_product(sizes)
         f.fault_if(f"{wanted} != {found}", op, SAME_ELEMENT_COUNT, wanted, found)
+    f.bind([op.result], [data, owner, *sizes])
+
+
+def _emit_window(f: FunctionEmitter, op: det.WindowOp) -> None:
+    (whole, owner, *whole_sizes), offset, sizes = f.flat(op.buffer), f[op.offset], _sizes(f, op)
+    if f.module.indexing.may_fault(op):
+        _check_sizes(f, op)
+        room = saturated_product([*whole_sizes, str(det.element_bytes(op.buffer.type))])
+        size = saturated_product([*sizes, str(det.element_bytes(op.result.type))])
+        f.fault_if(f"!t81_fits({offset}, {size}, {room})", op, WINDOW_FITS, room, size, offset)
+    element, data = scalar_type(op.result.type), f.names.numbered(op.result.name_hint or "window")
+    f.lines.add(f"{element} *{data} = (void *)((char *){whole} + {offset});")
     f.bind([op.result], [data, owner, *sizes])
 
 
@@ -147,6 +165,7 @@ def _emit_store(f: FunctionEmitter, op: det.StoreOp) -> None:
 RULES: dict[type, Rule] = {
     det.AllocOp: _emit_alloc,
     det.ViewOp: _emit_view,
+    det.WindowOp: _emit_window,
     det.DimOp: _emit_dim,
     det.OpenOp: _emit_open,
     det.SealOp: _emit_seal,

@@ -111,9 +111,9 @@ static inline void t81_release(t81_owner **owner) {
   *owner = NULL;
 }
 
-// Replaces a buffer that is borrowed or shared by a copy.
+// Replaces a buffer that is borrowed, shared or a later part of another by a copy.
 static inline bool t81_own_alone(t81_owner **owner, const void *data, uint64_t bytes) {
-  if (*owner && (*owner)->references == 1) return true;
+  if (*owner && (*owner)->references == 1 && (*owner)->data == data) return true;
   t81_owner *copy = t81_allocate(bytes);
   if (copy && bytes) memcpy(copy->data, data, bytes);
   t81_release(owner);

@@ -1,10 +1,15 @@
 """Buffers: allocation, views, and the way to and from tensors."""
 
 import math
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import SSAValue
 
 from ...dialects import det
+from ...dialects.diagnostics import MAX_BUFFER_BYTES
 from ...dialects.storage import shape_of
-from ..checks import BUFFER_FITS, SAME_ELEMENT_COUNT, SIZE_NOT_NEGATIVE
+from ..checks import BUFFER_FITS, SAME_ELEMENT_COUNT, SIZE_NOT_NEGATIVE, WINDOW_FITS
 from .function import FunctionEmitter, Rule
 from .support import ALIGNMENT, call, saturated_product
 from .untyped import IRBuilder, IRValue, ir
@@ -21,12 +26,19 @@ def _check_sizes(f: FunctionEmitter, op: det.SizedOp) -> None:
         f.require(f.b.icmp_signed(">=", f[size], I64(0)), op, SIZE_NOT_NEGATIVE, f[size])
 
 
+def _bytes(b: IRBuilder, buffer: SSAValue, sizes: Sequence[IRValue]) -> IRValue:
+    width, shape = det.element_bytes(buffer.type), shape_of(buffer)
+    if DYNAMIC_INDEX not in shape and (total := math.prod(shape) * width) <= MAX_BUFFER_BYTES:
+        return I64(total)
+    return saturated_product(b, [*sizes, I64(width)])
+
+
 def _zero(b: IRBuilder, data: IRValue, size: int) -> None:
     call(b, "llvm.memset.p0.i64", VOID, data, I8(0), I64(size), I1(0))
 
 
 def _emit_alloc(f: FunctionEmitter, op: det.AllocOp) -> None:
-    element_bytes, sizes = det.element_bytes(op.result.type), _sizes(f, op)
+    sizes = _sizes(f, op)
     if (size := f.module.stack.take(op)) is not None:
         data = f.stack_slot(ir.ArrayType(I8, size))
         data.align = ALIGNMENT
@@ -34,7 +46,7 @@ def _emit_alloc(f: FunctionEmitter, op: det.AllocOp) -> None:
         f.bind([op.result], Buffer(data, NULL, sizes).flat())
         return
     _check_sizes(f, op)
-    support, total = f.module.support, saturated_product(f.b, [*sizes, I64(element_bytes)])
+    support, total = f.module.support, _bytes(f.b, op.result, sizes)
     owner = f.b.call(support.allocate, [total])
     f.require(f.b.icmp_unsigned("!=", owner, NULL), op, BUFFER_FITS, total)
     f.own([op.result], Buffer(support.data_of(f.b, owner), owner, sizes).flat())
@@ -60,6 +72,19 @@ def _emit_view(f: FunctionEmitter, op: det.ViewOp) -> None:
     f.bind([op.result], buffer._replace(sizes=sizes).flat())
 
 
+def _emit_window(f: FunctionEmitter, op: det.WindowOp) -> None:
+    b, buffer, offset, sizes = f.b, Buffer.of(f.flat(op.buffer)), f[op.offset], _sizes(f, op)
+    if f.module.indexing.may_fault(op):
+        _check_sizes(f, op)
+        room, size = _bytes(b, op.buffer, buffer.sizes), _bytes(b, op.result, sizes)
+        fits = b.and_(
+            b.icmp_unsigned("<=", size, room), b.icmp_unsigned("<=", offset, b.sub(room, size))
+        )
+        f.require(fits, op, WINDOW_FITS, room, size, offset)
+    data = b.gep(buffer.data, [offset], source_etype=I8)
+    f.bind([op.result], Buffer(data, buffer.owner, sizes).flat())
+
+
 def _emit_dim(f: FunctionEmitter, op: det.DimOp) -> None:
     flat = f.flat(op.source)
     sizes = Buffer.of(flat).sizes if det.is_buffer_type(op.source.type) else flat
@@ -77,6 +102,7 @@ def _emit_seal(f: FunctionEmitter, op: det.SealOp) -> None:
 RULES: dict[type, Rule] = {
     det.AllocOp: _emit_alloc,
     det.ViewOp: _emit_view,
+    det.WindowOp: _emit_window,
     det.DimOp: _emit_dim,
     det.OpenOp: _emit_open,
     det.SealOp: _emit_seal,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntAttr, MemRefType, UnitAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntAttr, MemRefType, UnitAttr, i1
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -118,6 +118,47 @@ class ViewOp(SizedOp):
     def print_form(self, printer: Printer) -> None:
         show(printer, " ", self.buffer, "(", self.sizes, ") : ", self.buffer.type)
         show(printer, " to ", self.result.type)
+
+
+@irdl_op_definition
+class WindowOp(SizedOp):
+    """A part of a buffer, from an offset in bytes, as elements of any type but `i1`.
+
+    It shares the buffer's memory, which is little-endian, and needs no alignment. A negative
+    size is a `shape` fault. An offset or a byte outside the buffer is a `bounds` fault.
+
+    ```mlir
+    %tile = det.window %memory[%offset](%rows) : memref<?xi8> to memref<?x16xf32>
+    ```
+    """
+
+    name = "det.window"
+    buffer = operand_def()
+    offset = operand_def(index)
+    dynamic_sizes = var_operand_def(index)
+
+    @property
+    def sizes(self) -> Sequence[SSAValue]:
+        return self.operands[2:]
+
+    def verify_(self) -> None:
+        for side in (self.buffer.type, self.result.type):
+            expect_buffer_type(side)
+            expect(element_of(side) != i1, "elements that fill their bytes", side)
+        self.verify_sizes()
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        name = parser.parse_unresolved_operand()
+        with parser.in_square_brackets():
+            offset = parser.parse_operand(index)
+        sizes = parse_indices(parser, Parser.Delimiter.PAREN)
+        buffer = parser.resolve_operand(name, parse_colon_type(parser))
+        return cls.create(operands=[buffer, offset, *sizes], result_types=[parse_to_type(parser)])
+
+    def print_form(self, printer: Printer) -> None:
+        show(printer, " ", self.buffer, "[", self.offset, "](", self.sizes, ")")
+        show(printer, " : ", self.buffer.type, " to ", self.result.type)
 
 
 @irdl_op_definition
@@ -363,13 +404,16 @@ class SealOp(SizedOp):
         show(printer, " to ", self.result.type)
 
 
-READERS = (LoadOp, DimOp, ViewOp, SealOp, ContractOp)
+VIEWS = (ViewOp, WindowOp)
+"""The ops whose result lies in the memory of their `buffer`."""
+
+READERS = (LoadOp, DimOp, SealOp, ContractOp, *VIEWS)
 """The ops that neither write a buffer operand nor pass it on to a writer unseen."""
 
 
 def root_of(buffer: SSAValue) -> SSAValue:
-    """The buffer that this one is a view of."""
-    while isinstance(buffer, OpResult) and isinstance(buffer.op, ViewOp):
+    """The buffer that this one is a view or window of."""
+    while isinstance(buffer, OpResult) and isinstance(buffer.op, VIEWS):
         buffer = buffer.op.buffer
     return buffer
 
@@ -379,7 +423,7 @@ def users_through_views(buffer: SSAValue) -> Iterator[Operation]:
     while buffers:
         for use in buffers.pop().uses:
             yield use.operation
-            if isinstance(use.operation, ViewOp):
+            if isinstance(use.operation, VIEWS):
                 buffers.append(use.operation.result)
 
 

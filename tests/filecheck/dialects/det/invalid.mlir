@@ -344,6 +344,32 @@ func.func @view_sizes(%a: memref<4xf32>, %n: index) {
 
 // -----
 
+func.func @window_element(%a: memref<4xi8>, %n: index) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.window: expected elements that fill their bytes, found memref<4xi1>
+  %b = det.window %a[%n]() : memref<4xi8> to memref<4xi1>
+  func.return
+}
+
+// -----
+
+func.func @window_sizes(%a: memref<4xi8>, %n: index) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.window: expected 1 sizes for memref<?xf32>, found 0
+  %b = det.window %a[%n]() : memref<4xi8> to memref<?xf32>
+  func.return
+}
+
+// -----
+
+func.func @window_writes_tensor(%t: tensor<1xf32>, %n: index, %x: i8) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.open: expected the buffer of a tensor to be only read, found it used by det.store
+  %b = det.open %t : tensor<1xf32>
+  %cell = det.window %b[%n]() : memref<1xf32> to memref<i8>
+  det.store %x, %cell[] : memref<i8>
+  func.return
+}
+
+// -----
+
 func.func @dim_rank(%a: memref<4xf32>) {
   // CHECK: :[[# @LINE + 1]]:3: error: det.dim: expected a dimension below 1, found 1
   %n = det.dim %a[1] : memref<4xf32>

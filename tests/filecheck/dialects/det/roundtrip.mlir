@@ -148,6 +148,7 @@ func.func @across_lanes(%x: f32, %bytes: vector<32xi8>) {
 // CHECK-LABEL: @buffers(
 // CHECK-NEXT: %rows = det.alloc(%n) : memref<?x16xf32>
 // CHECK-NEXT: %flat = det.view %rows(%n) : memref<?x16xf32> to memref<?xf32>
+// CHECK-NEXT: %part = det.window %rows[%n](%n) : memref<?x16xf32> to memref<4x?xi8>
 // CHECK-NEXT: %length = det.dim %flat[0] : memref<?xf32>
 // CHECK-NEXT: %x = det.load %cell[] : memref<f32>
 // CHECK-NEXT: det.store %x, %flat[%n] : memref<?xf32>
@@ -157,6 +158,7 @@ func.func @across_lanes(%x: f32, %bytes: vector<32xi8>) {
 func.func @buffers(%n: index, %cell: memref<f32>) {
   %rows = det.alloc(%n) : memref<?x16xf32>
   %flat = det.view %rows(%n) : memref<?x16xf32> to memref<?xf32>
+  %part = det.window %rows[%n](%n) : memref<?x16xf32> to memref<4x?xi8>
   %length = det.dim %flat[0] : memref<?xf32>
   %x = det.load %cell[] : memref<f32>
   det.store %x, %flat[%n] : memref<?xf32>
