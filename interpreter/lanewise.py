@@ -12,6 +12,7 @@ from xdsl.ir import Attribute
 from ..dialects import det
 from ..dialects.diagnostics import Fault
 from ..dialects.values import DTYPES
+from . import elementary
 from .engine import Binder, Kernel
 from .floats import Lanes, fma, round_to, select, widen, with_one_nan
 
@@ -137,6 +138,10 @@ ROWS: dict[str, Row] = {
     "divf": Row("float", np.divide),
     "fma": Row("float", fma),
     "sqrt": Row("float", np.sqrt),
+    "exp": Row("bits", elementary.exp),
+    "log": Row("bits", elementary.log),
+    "rsqrt": Row("bits", elementary.rsqrt),
+    "pow": Row("bits", elementary.pow),
     "negf": Row("float", operator.neg),
     "absf": Row("float", np.abs),
     "minimumf": Row("float", _minimum),

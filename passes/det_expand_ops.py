@@ -11,6 +11,7 @@ from ..dialects.formats import BF16, F16, F32
 from ..dialects.storage import part_shapes, shape_of
 from .builder import Builder, replace
 from .codes import F32_INF, F32_SIGN, exponent_bits
+from .elementary import expand_elementary
 from .indexing import Indexing
 from .machine import Machine
 from .machine_pass import MachinePass
@@ -23,15 +24,20 @@ _MAX_SPELLED_OUT = 1 << 16
 class DetExpandOps(MachinePass):
     """Spells out in simpler ops what the machine has no instruction for.
 
-    That is always bf16 conversions, float reductions and the shape checks of `det.seal`; without
-    `half`, f16 conversions; and without `byte_ops`, `det.pair_dot` and `det.lookup`. A large
-    constant that repeats one number becomes a loop, which keeps it out of the object code.
+    That is always `det.exp`, `det.log`, `det.rsqrt`, `det.pow`, bf16 conversions, float reductions
+    and the shape checks of `det.seal`; without `half`, f16 conversions; and without `byte_ops`,
+    `det.pair_dot` and `det.lookup`. A large constant that repeats one number becomes a loop,
+    which keeps it out of the object code.
     """
 
     name = "det-expand-ops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         machine, indexing = self.machine, Indexing()
+        for each in list(op.walk()):
+            if isinstance(each, det.ArithmeticOp) and each.mnemonic in det.ELEMENTARY:
+                operands = Builder(each).wrap(each.inputs)
+                replace(each, [expand_elementary(each.mnemonic, operands, machine)])
         for each in list(op.walk()):
             if isinstance(each, det.SealOp) and indexing.may_fault(each):
                 _check_parts(Builder(each), each)

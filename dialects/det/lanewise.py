@@ -29,9 +29,11 @@ from .constant import constant_integer
 _INTEGERS = tuple(INTEGER_BITS)
 _SIZED_INTEGERS = tuple(integer for integer in _INTEGERS if integer != index)
 _FLOATS = (f32, f64)
+_NARROW_FLOATS = (f16, f32)
 
 DIVISIONS = ("divsi", "divui", "remsi", "remui")
 SHIFTS = ("shli", "shrui", "shrsi")
+ELEMENTARY = ("exp", "log", "rsqrt", "pow")
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 FLOAT_PREDICATES = (
     *("oeq", "one", "olt", "ole", "ogt", "oge", "ord"),
@@ -132,6 +134,7 @@ def _define(base: type[_Op], mnemonic: str, doc: str, **facts: Any) -> type[_Op]
 _DIVISION_FAULTS = "A zero divisor is a `division` fault"
 _SIGNED_FAULTS = f"{_DIVISION_FAULTS}, and so is the least integer over −1."
 _SHIFT_FAULTS = "A count that, read as unsigned, reaches the type's width is a `shift` fault."
+_NOT_THROUGH_F32 = "Apply it to f16 directly: rounding the f32 result again is sometimes wrong."
 
 ARITHMETIC_OPS: dict[str, type[ArithmeticOp]] = {
     mnemonic: _define(ArithmeticOp, mnemonic, doc, ARITY=arity, ELEMENTS=elements)
@@ -159,6 +162,16 @@ ARITHMETIC_OPS: dict[str, type[ArithmeticOp]] = {
         ("divf", 2, _FLOATS, "a / b, rounded to nearest even."),
         ("fma", 3, _FLOATS, "a × b + c, rounded once."),
         ("sqrt", 1, _FLOATS, "The square root, rounded to nearest even."),
+        ("exp", 1, _NARROW_FLOATS, f"e to the power a, correctly rounded. {_NOT_THROUGH_F32}"),
+        ("log", 1, _NARROW_FLOATS, f"The natural logarithm, correctly rounded. {_NOT_THROUGH_F32}"),
+        ("rsqrt", 1, _NARROW_FLOATS, "1 / √a, correctly rounded. A zero gives Inf of its sign."),
+        (
+            "pow",
+            2,
+            _NARROW_FLOATS,
+            "a to the power b, with IEEE's special cases, by one stated algorithm. It is within "
+            f"0.5001 ulp, and exact if the type holds the result. {_NOT_THROUGH_F32}",
+        ),
         (
             "negf",
             1,
