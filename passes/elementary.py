@@ -6,24 +6,22 @@ multiply-adds. After any change to their arithmetic, run benchmarks/check_elemen
 
 import math
 from collections.abc import Callable, Sequence
-from decimal import Context
 from fractions import Fraction
-from functools import cache
 
 from xdsl.dialects.builtin import f16, f32, f64, i64
 
 from ..dialects import det
 from ..dialects.formats import F32, F64
+from .approximations import PRECISE_LN2, exp_coefficients, log_coefficients
 from .machine import Machine
 from .value import Operand, Value
 
 MultiplyAdd = Callable[[Value, Operand, Operand], Value]
 
-_PRECISE_LN2 = Fraction(Context(prec=40).ln(2))
-_LN2 = float(_PRECISE_LN2)
-_LN2_HIGH = round(_PRECISE_LN2 * 2**40) / 2**40
+_LN2 = float(PRECISE_LN2)
+_LN2_HIGH = round(PRECISE_LN2 * 2**40) / 2**40
 """Short enough that its product with any exponent is exact."""
-_LN2_LOW = float(_PRECISE_LN2 - Fraction(_LN2_HIGH))
+_LN2_LOW = float(PRECISE_LN2 - Fraction(_LN2_HIGH))
 
 _ROUNDER = 1.5 * 2.0**F64.fraction_bits
 """A sum with this is rounded to an integer, which its low bits then hold."""
@@ -52,19 +50,20 @@ def _exp(narrow: Value, multiply_add: MultiplyAdd) -> Value:
     rounded = multiply_add(x, 1 / _LN2, _BIASED_ROUNDER)
     n = rounded - _BIASED_ROUNDER
     r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
-    square, tail = r * r, _exp_tail()
-    # Taking the terms in pairs halves the chain of steps that wait for one another.
-    pairs = [multiply_add(r, odd, even) for even, odd in zip(tail[::2], tail[1::2], strict=True)]
-    less_one = multiply_add(square, _horner(square, pairs, multiply_add), r)
+    # A quotient takes fewer steps than a polynomial that is as accurate.
+    square, (a, b, c, d) = r * r, exp_coefficients()
+    p = r * multiply_add(square, square + b, a)
+    q = _horner(square, [a, c, d], multiply_add)
     scale = _power_of_two(rounded)
-    return multiply_add(less_one, scale, scale)
+    return multiply_add(p / multiply_add(p, -0.5, q), scale, scale)
 
 
 def _log(x: Value, multiply_add: MultiplyAdd) -> Value:
     """k ln 2 + 2 atanh s."""
     k, s = _reduce_for_log(x)
     square = s * s
-    tail = multiply_add(s * square, _horner(square, _log_tail(), multiply_add), k * _LN2_LOW)
+    series = _horner(square, log_coefficients(), multiply_add)
+    tail = multiply_add(s * square, series, k * _LN2_LOW)
     # A few logarithms lie so near a tie of f32 that the nearest f64 is that tie.
     total = _inexact_sum_to_odd(k * _LN2_HIGH, multiply_add(s, 2.0, tail))
     return (x < 0.0).select(math.nan, _with_log_limits(x, total))
@@ -80,6 +79,7 @@ def _pow(x: Value, y: Value) -> Value:
     rounded = t + _BIASED_ROUNDER
     r = (t - (rounded - _BIASED_ROUNDER)) * _LN2
     series = _horner(r, [1 / math.factorial(j) for j in range(12)], _unfused)
+    # Passing through 2^12 rounds the series to 40 places.
     magnitude = (series + 2.0**12 - 2.0**12) * _power_of_two(rounded)
 
     rounded_y = y + _ROUNDER
@@ -141,38 +141,9 @@ def _unfused(a: Value, b: Operand, c: Operand) -> Value:
     return a * b + c
 
 
-def _horner(x: Value, coefficients: Sequence[Operand], multiply_add: MultiplyAdd) -> Value:
+def _horner(x: Value, coefficients: Sequence[float], multiply_add: MultiplyAdd) -> Value:
     *lower, second, highest = coefficients
     total = multiply_add(x, highest, second)
     for coefficient in reversed(lower):
         total = multiply_add(x, total, coefficient)
     return total
-
-
-@cache
-def _exp_tail() -> list[float]:
-    """(e^r − 1 − r) / r² in powers of r, for |r| ≤ ½ ln 2."""
-    series = [Fraction(1, math.factorial(j + 2)) for j in range(14)]
-    return _economize(series, Fraction(347, 1000), terms=10)
-
-
-@cache
-def _log_tail() -> list[float]:
-    """(2 atanh s − 2s) / s³ in powers of s², for |s| ≤ 3 − 2√2."""
-    series = [Fraction(0 if j % 2 else 2, j + 3) for j in range(21)]
-    return _economize(series, Fraction(172, 1000), terms=13)[::2]
-
-
-def _economize(series: Sequence[Fraction], radius: Fraction, terms: int) -> list[float]:
-    """Shortens a power series with little loss for |x| ≤ radius.
-
-    It cancels the highest term with a multiple of Chebyshev's polynomial, which of all those with
-    that term stays nearest to zero, and repeats.
-    """
-    coefficients = list(series)
-    for degree in reversed(range(terms, len(series))):
-        highest = coefficients.pop()
-        for j in range(1, degree // 2 + 1):
-            weight = Fraction(degree * math.comb(degree - j, j), degree - j)
-            coefficients[degree - 2 * j] -= highest * weight * (-(radius**2) / 4) ** j
-    return [float(each) for each in coefficients]
