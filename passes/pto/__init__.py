@@ -1,0 +1,1 @@
+"""The lowering of PTO kernels to `det`."""
