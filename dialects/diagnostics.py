@@ -13,6 +13,7 @@ FAULT_KINDS = (
     "race",
     "cancelled",
     "unavailable",
+    "hang",
 )
 
 MAX_BUFFER_BYTES = 1 << 40

@@ -17,10 +17,12 @@ from ..dialects.storage import part_shapes, shape_of
 from ..dialects.values import Stored
 from .buffers import Buffer, allocate, expect_shape, expect_sizes
 from .contraction import Side, block_side, contract
+from .coroutines import Coroutine
 from .engine import Binder, Kernel
 from .floats import Lanes
 from .lanewise import dtype_of
 from .races import RaceDetector
+from .tasks import Blocked
 
 
 @register_impls
@@ -94,7 +96,11 @@ class MemoryFunctions(InterpreterFunctions):
         return (self._new_buffer(result.shape, result.reshape(-1)),)
 
     def binders(self) -> dict[str, Binder]:
-        return {det.LoadOp.name: self._bind_load, det.StoreOp.name: self._bind_store}
+        return {
+            det.LoadOp.name: self._bind_load,
+            det.StoreOp.name: self._bind_store,
+            det.AwaitOp.name: self._bind_await,
+        }
 
     def _bind_load(self, op: det.LoadOp) -> Kernel:
         lanes, clips, record = det.lanes_of(op.value_type), op.clip is not None, self.races.record
@@ -123,6 +129,16 @@ class MemoryFunctions(InterpreterFunctions):
             return ()
 
         return store
+
+    def _bind_await(self, op: det.AwaitOp) -> Kernel:
+        def wait(counters: Buffer, place: np.int64, least: np.int64) -> Coroutine:
+            start, stop, _ = _locate(counters.shape, [place], 1, clips=False)
+            self.races.record(op, counters.place, start, stop, writes=False)
+            if counters.elements[start] < least:
+                yield Blocked(op, counters.elements, start, least)
+            return ()
+
+        return wait
 
 
 def _side(factor: det.Factor, arrays: Mapping[SSAValue, NDArray[Any]], depth_axis: int) -> Side:

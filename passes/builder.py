@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntAttr, MemRefType, StringAttr, UnitAttr, i1
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntAttr, MemRefType, StringAttr, UnitAttr, i1, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ..dialects import det
@@ -250,6 +250,20 @@ class Builder:
         with self.inside(block) as arguments:
             self.emit(det.YieldOp, body(*arguments))
         return self.emit(det.ForOp, [size, *initial], types, [block], **_flags(unroll=unroll))
+
+    @contextmanager
+    def tasks(self, count: Index) -> Generator[Value]:
+        """Gives the task's number."""
+        size, block = self.index(count), Block(arg_types=[det.index])
+        with self.inside(block) as (task,):
+            yield task
+            self.emit(det.YieldOp, [])
+        self.emit(det.TasksOp, [size], (), [block])
+
+    def wait_until(self, counters: Value, index: Index, least: Value | int) -> None:
+        """`least` is an `i64` or an `index`."""
+        wanted = least if isinstance(least, Value) else self.constant(least, i64)
+        self.emit(det.AwaitOp, [counters, self.index(index), wanted.cast("index_cast", i64)])
 
     def branch(
         self,

@@ -73,6 +73,7 @@ from .memory import (
     root_of,
     users_through_views,
 )
+from .tasks import AwaitOp, TasksOp, remade_from, values_taken_by
 from .vectors import BroadcastOp, ExtractOp, LookupOp, PairDotOp, ReduceOp, ShuffleOp
 
 Det = Dialect(
@@ -80,6 +81,8 @@ Det = Dialect(
     [
         ForOp,
         ParallelOp,
+        TasksOp,
+        AwaitOp,
         KeepOp,
         YieldOp,
         AssertOp,
@@ -126,6 +129,7 @@ __all__ = [
     "AllocOp",
     "ArithmeticOp",
     "AssertOp",
+    "AwaitOp",
     "BitcastOp",
     "BitsAttr",
     "BodyOp",
@@ -155,6 +159,7 @@ __all__ = [
     "ShuffleOp",
     "SizedOp",
     "StoreOp",
+    "TasksOp",
     "ViewOp",
     "WindowOp",
     "YieldOp",
@@ -171,7 +176,9 @@ __all__ = [
     "lanes_of",
     "number_to_bits",
     "pack_bits",
+    "remade_from",
     "root_of",
     "users_through_views",
+    "values_taken_by",
     "with_lanes",
 ]

@@ -100,7 +100,7 @@ def _expect_types(what: str, types: Sequence[Attribute], values: Sequence[SSAVal
     expect(list(types) == [value.type for value in values], f"{what} ({wanted})", f"({found})")
 
 
-def _parse_range(parser: Parser) -> tuple[Parser.Argument, SSAValue]:
+def parse_range(parser: Parser) -> tuple[Parser.Argument, SSAValue]:
     variable = parser.parse_argument(expect_type=False)
     parser.parse_punctuation("<")
     return variable.resolve(index), parser.parse_operand(index)
@@ -139,7 +139,7 @@ class ForOp(BodyOp):
             value = parser.resolve_operand(name, parse_colon_type(parser))
             return variable.resolve(value.type), value
 
-        bindings = [_parse_range(parser)]
+        bindings = [parse_range(parser)]
         unrolls = parser.parse_optional_keyword("unroll")
         if parser.parse_optional_keyword("carry"):
             bindings += parser.parse_comma_separated_list(Parser.Delimiter.PAREN, parse_carried)
@@ -195,7 +195,7 @@ class ParallelOp(BodyOp):
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:
         ranges = parser.parse_comma_separated_list(
-            Parser.Delimiter.NONE, lambda: _parse_range(parser)
+            Parser.Delimiter.NONE, lambda: parse_range(parser)
         )
         operands = [count for _, count in ranges]
         if parser.parse_optional_keyword("threads"):

@@ -603,7 +603,7 @@ func.func @keep_in_loop(%w: tensor<4xf32>, %n: index) {
 // -----
 
 func.func @assert_kind(%ok: i1) {
-  // CHECK: :[[# @LINE + 1]]:3: error: det.assert: expected a fault among bounds, shape, value, division, shift, memory, race, cancelled, unavailable, found 'oops'
+  // CHECK: :[[# @LINE + 1]]:3: error: det.assert: expected a fault among bounds, shape, value, division, shift, memory, race, cancelled, unavailable, hang, found 'oops'
   det.assert oops "no" () %ok : i1
   func.return
 }
