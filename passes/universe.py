@@ -6,7 +6,12 @@ from typing import Any
 
 from xdsl.universe import Universe
 
-_DIALECTS = {"ace": "..dialects.ace:ACE", "det": "..dialects.det:Det", "mx": "..dialects.mx:MX"}
+_DIALECTS = {
+    "ace": "..dialects.ace:ACE",
+    "det": "..dialects.det:Det",
+    "mx": "..dialects.mx:MX",
+    "pto": "..dialects.pto:PTO",
+}
 
 _PASSES = {
     "convert-mx-to-ace": ".ace.from_mx:ConvertMXToAce",
@@ -15,6 +20,7 @@ _PASSES = {
     "ace-assign-registers": ".ace.assign_registers:AceAssignRegisters",
     "convert-arith-to-det": ".convert_arith_to_det:ConvertArithToDet",
     "convert-scf-to-det": ".convert_scf_to_det:ConvertScfToDet",
+    "det-resume-tasks": ".det_resume_tasks:DetResumeTasks",
     "det-simplify": ".det_simplify:DetSimplify",
     "det-fuse-loops": ".det_fuse_loops:DetFuseLoops",
     "det-choose-arithmetic": ".contraction:DetChooseArithmetic",

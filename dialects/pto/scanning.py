@@ -1,0 +1,116 @@
+"""Reading ahead of xDSL's lexer, which is too slow for PTO's long and repetitive types."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from xdsl.ir import Attribute, SSAValue
+from xdsl.parser import AttrParser, Parser
+
+_Parsed = TypeVar("_Parsed")
+
+BRACKETED = r"<(?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+>"
+
+_SPACE = re.compile(r"(?:\s++|//.*+)*+")
+_TOKEN = re.compile(r"[%#!@]?[\w$.]+|->|.")
+_VALUE = re.compile(r"%([\w$.-]+)(?:#(\d+))?")
+_TYPE = re.compile(rf"!?[\w.]++(?:\s*+{BRACKETED}|(?!\s*<))")
+_DICTIONARY = re.compile(r'\{[^{}"]*+\}')
+_ALIAS = re.compile(r"[!#](?!pto[.<])")
+
+_MAX_REMEMBERED = 1 << 14
+_remembered: dict[str, Any] = {}
+
+
+def resume(parser: AttrParser, position: int) -> None:
+    cast(Any, parser)._resume_from(position)
+
+
+class Scanner:
+    """A position in the text. What does not match is noted, and the furthest note is the error."""
+
+    def __init__(self, parser: Parser) -> None:
+        self.parser = parser
+        self.text: str = parser.lexer.input.content
+        self.position = parser.pos
+        self._failed_at = -1
+        self._expected: list[str] = []
+        self._found: object = None
+
+    def fail(self, expected: str, found: object = None) -> None:
+        if self.position > self._failed_at:
+            self._failed_at, self._expected, self._found = self.position, [], None
+        if self.position == self._failed_at:
+            self._expected.append(expected)
+            self._found = found or self._found
+
+    def failure(self) -> tuple[str, int]:
+        token = _TOKEN.match(self.text, self._failed_at)
+        found = self._found or (token[0] if token else "the end of the file")
+        expected = " or ".join(dict.fromkeys(self._expected))
+        return f"expected {expected}, found {found}", self._failed_at
+
+    def move_to(self, end: int) -> None:
+        self.position = cast(re.Match[str], _SPACE.match(self.text, end)).end()
+
+    def at(self, text: str) -> bool:
+        return self.text.startswith(text, self.position)
+
+    def take(self, text: str) -> bool:
+        if not self.text.startswith(text, self.position):
+            self.fail(f"'{text}'")
+            return False
+        self.move_to(self.position + len(text))
+        return True
+
+    def match(self, pattern: re.Pattern[str], expected: str) -> re.Match[str] | None:
+        if found := pattern.match(self.text, self.position):
+            self.move_to(found.end())
+        else:
+            self.fail(expected)
+        return found
+
+    def value(self) -> SSAValue | None:
+        start = self.position
+        if not (use := self.match(_VALUE, "an operand")):
+            return None
+        values, index = self.parser.ssa_values.get(use[1], ()), int(use[2] or 0)
+        if index >= len(values):
+            self.parser.raise_error(f"{use[0]} is not defined", start)
+        return values[index]
+
+    def type(self) -> Attribute | None:
+        if self.at("<"):
+            return self._bare_pointer()
+        found = self._remembering(_TYPE, self.parser.parse_optional_type)
+        if found is None:
+            self.fail("a type")
+        return found
+
+    def dictionary(self) -> dict[str, Attribute]:
+        return self._remembering(_DICTIONARY, self.parser.parse_optional_attr_dict)
+
+    def delegate(self, parse: Callable[[], _Parsed]) -> _Parsed:
+        """Lets xDSL read from here."""
+        resume(self.parser, self.position)
+        parsed = parse()
+        self.position = self.parser.pos
+        return parsed
+
+    def _bare_pointer(self) -> Attribute:
+        """ptoas leaves out `!pto.ptr` where nothing but a pointer can stand."""
+        pointer = cast(Any, self.parser.ctx.get_type("pto.ptr"))
+        return pointer(self.delegate(lambda: pointer.parse_parameter(self.parser)))
+
+    def _remembering(self, extent: re.Pattern[str], parse: Callable[[], _Parsed]) -> _Parsed:
+        written = extent.match(self.text, self.position)
+        if written and (known := _remembered.get(written[0])) is not None:
+            self.move_to(written.end())
+            return known
+        parsed = self.delegate(parse)
+        is_whole = written and _SPACE.fullmatch(self.text, written.end(), self.position)
+        if written and is_whole and parsed and not _ALIAS.search(written[0]):
+            if len(_remembered) == _MAX_REMEMBERED:
+                _remembered.clear()
+            _remembered[written[0]] = parsed
+        return parsed
