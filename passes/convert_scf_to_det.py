@@ -21,10 +21,10 @@ class ConvertScfToDet(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for each in list(op.walk()):
             if isinstance(each, scf.ForOp) and each.lb.type in det.INTEGER_BITS:
-                _convert(each)
+                convert_loop(each)
 
 
-def _convert(loop: scf.ForOp) -> None:
+def convert_loop(loop: scf.ForOp) -> None:
     b = Builder(loop)
     bounds = b.wrap([loop.lb, loop.ub, loop.step])
     start, stop, step = (bound.cast("index_cast", det.index) for bound in bounds)

@@ -14,6 +14,7 @@ from .convert_arith_to_det import ConvertArithToDet
 from .convert_scf_to_det import ConvertScfToDet
 from .det_expand_ops import DetExpandOps
 from .det_fuse_loops import DetFuseLoops
+from .det_resume_tasks import DetResumeTasks
 from .det_simplify import DetSimplify
 from .det_split_loops import DetSplitLoops
 from .det_thread_loops import DetThreadLoops
@@ -30,6 +31,7 @@ def det_passes(machine: Machine) -> tuple[ModulePass, ...]:
         ConvertScfToDet(),
         ConvertMXToDet(),
         ConvertAceToDet(**asdict(machine)),
+        DetResumeTasks(),
         DetSimplify(),
         DetFuseLoops(),
     )
@@ -60,7 +62,7 @@ def ace_passes() -> tuple[ModulePass, ...]:
 
 
 class LowerToDet(MachinePass):
-    """Converts `arith`, `scf.for`, `mx` and `ace`, then simplifies and fuses."""
+    """Converts `arith`, `scf.for`, `mx` and `ace`, makes tasks resumable, simplifies and fuses."""
 
     name = "lower-to-det"
 

@@ -8,6 +8,7 @@ from itertools import count, product
 import numpy as np
 import pytest
 from ace_silicon import COMPILER, PROCESSOR, STRICT, needs_compiler, write_compiler
+from det_programs import PART_OF_A_NEW_BUFFER, RELAY, WINDOW, relay
 from support import (
     Faulted,
     Returned,
@@ -516,3 +517,15 @@ def test_fast_math_is_refused(tmp_path):
 def test_a_vector_cannot_cross_the_entry():
     with pytest.raises(ProgramError, match="found vector<4xi8>"):
         emit_c(parse_module(function("%v: vector<4xi8>", []), "test.mlir"))
+
+
+def test_windows():
+    memory = np.arange(15, dtype=np.int16).reshape(3, 5)
+    for offset, rows in product((-1, 0, 7, 22, 23, 31), (-1, 0, 1, 2**61)):
+        in_c(WINDOW, memory, offset, rows)
+    in_c(PART_OF_A_NEW_BUFFER, 3, 0x0807060504030201)
+
+
+def test_tasks():
+    assert isinstance(in_c(RELAY, *relay([1, 1, 0], [0, 0, 1])), Returned)
+    assert in_c(RELAY, *relay([1, 1], [0, 0])).kind == "hang"

@@ -4,26 +4,8 @@ from itertools import product
 
 import numpy as np
 import pytest
+from det_programs import PART_OF_A_NEW_BUFFER, WINDOW
 from support import Faulted, agreed, assert_same_bits, fault_at, kernel_for, lowered, outcome
-
-WINDOW = """
-func.func @main(%memory: memref<?x5xi16>, %offset: index, %rows: index) -> memref<?x2xf32> {
-  %zero = det.constant 0 : index
-  %bytes = det.constant [1, 2, 3] : vector<3xi8>
-  %part = det.window %memory[%offset](%rows) : memref<?x5xi16> to memref<?x2xf32>
-  %inner = det.window %part[%zero](%rows) : memref<?x2xf32> to memref<?xi8>
-  det.store %bytes, %inner[%zero] clip : memref<?xi8>, vector<3xi8>
-  return %part : memref<?x2xf32>
-}"""
-
-PART_OF_A_NEW_BUFFER = """
-func.func @main(%offset: index, %word: i64) -> tensor<2xi16> {
-  %cell = det.alloc() : memref<i64>
-  det.store %word, %cell[] : memref<i64>
-  %part = det.window %cell[%offset]() : memref<i64> to memref<2xi16>
-  %tensor = det.seal() %part : memref<2xi16> to tensor<2xi16>
-  return %tensor : tensor<2xi16>
-}"""
 
 
 def test_every_byte_must_lie_in_the_source():

@@ -735,3 +735,72 @@ func.func @contract_start(%a: memref<1x4x4xi8>, %b: memref<1x4x4xi8>, %c: memref
   %r = det.contract wrap 4 (i8, i8) %a, %b, %c : memref<1x4x4xi8>, memref<1x4x4xi8>, memref<1x4x5xi32> to memref<1x4x4xi32>
   func.return
 }
+
+// -----
+
+func.func @await_alone(%c: memref<1xi64>, %n: index, %least: i64) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.await: expected det.tasks around it, found func.func
+  det.await %c[%n] >= %least : memref<1xi64>
+  func.return
+}
+
+// -----
+
+func.func @await_in_parallel(%c: memref<1xi64>, %n: index, %least: i64) {
+  det.tasks %t < %n {
+    det.parallel %i < %n {
+      // CHECK: :[[# @LINE + 1]]:7: error: det.await: expected det.tasks around it, found det.parallel
+      det.await %c[%n] >= %least : memref<1xi64>
+    }
+  }
+  func.return
+}
+
+// -----
+
+func.func @await_in_nested_tasks(%c: memref<1xi64>, %n: index, %least: i64) {
+  det.tasks %t < %n {
+    det.tasks %u < %n {
+      // CHECK: :[[# @LINE + 1]]:7: error: det.await: expected one det.tasks around it, found nested ones
+      det.await %c[%n] >= %least : memref<1xi64>
+    }
+  }
+  func.return
+}
+
+// -----
+
+func.func @await_counters(%c: memref<1xi64>, %n: index, %least: i64) {
+  %narrow = det.alloc() : memref<1xi32>
+  det.tasks %t < %n {
+    // CHECK: :[[# @LINE + 1]]:5: error: det.await: expected a 1-D memref of i64, found memref<1xi32>
+    det.await %narrow[%n] >= %least : memref<1xi32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @own_buffer_across_await(%c: memref<1xi64>, %n: index, %least: i64) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.tasks: expected only buffers from outside to live across an await, found memref<2xi64> from the det.alloc at {{.*}}:[[# @LINE + 2]]:5
+  det.tasks %t < %n {
+    %own = det.alloc() : memref<2xi64>
+    %cell = det.window %own[%n]() : memref<2xi64> to memref<i64>
+    det.await %c[%n] >= %least : memref<1xi64>
+    det.store %least, %cell[] : memref<i64>
+  }
+  func.return
+}
+
+// -----
+
+func.func @buffer_carried_past_await(%c: memref<1xi64>, %n: index, %least: i64) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.tasks: expected only buffers from outside to live across an await, found memref<1xi64> from the det.for at
+  det.tasks %t < %n {
+    %last = det.for %i < %n carry(%each = %c : memref<1xi64>) {
+      det.await %c[%n] >= %least : memref<1xi64>
+      det.yield %each : memref<1xi64>
+    }
+  }
+  func.return
+}

@@ -226,3 +226,14 @@ func.func @contractions(%bytes: memref<1x?x?x32xi8>, %nibbles: memref<1x8x?x16xi
   %pair = det.contract pair 2 (bf16, bf16) %halves, %halves, %flush : memref<1x?x?xbf16>, memref<1x?x?xbf16>, memref<1x?x?xf32> to memref<1x?x?xf32>
   func.return
 }
+
+// CHECK-LABEL: @tasks(
+// CHECK-NEXT: det.tasks %task < %n {
+// CHECK-NEXT: det.await %counters[%task] >= %least : memref<?xi64>
+// CHECK-NEXT: }
+func.func @tasks(%n: index, %counters: memref<?xi64>, %least: i64) {
+  det.tasks %task < %n {
+    det.await %counters[%task] >= %least : memref<?xi64>
+  }
+  func.return
+}
