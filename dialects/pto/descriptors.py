@@ -7,13 +7,14 @@ lowering and the analyses place every byte alike.
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, SSAValue
 
 from ..pto_machine.layouts import Layout, Number
 from ..pto_machine.targets import Target
-from . import MultiTileType, PointerType, PTOOp, TileType, ViewType, element_bytes, element_name
+from .constants import constant_of
+from .elements import element_bytes, element_name
+from .ops import PTOOp
+from .types import MultiTileType, PointerType, TileType, ViewType
 
 ARGUMENT_SPACING = 1 << 44
 """As an integer, a pointer is its offset plus this for each argument up to its own."""
@@ -97,12 +98,6 @@ class Environment(Protocol):
 
 def within(what: str) -> str:
     return f"expected {what} from {{}} to {{}}, found {{}}"
-
-
-def constant_of(value: SSAValue) -> int | None:
-    is_constant = isinstance(op := value.owner, arith.ConstantOp)
-    literal: Attribute | None = op.value if is_constant else None
-    return literal.value.data if isinstance(literal, IntegerAttr) else None
 
 
 def layout_on(target: Target, tile: TileType) -> Layout:
@@ -241,7 +236,7 @@ def _make_view(op: PTOOp, env: Environment) -> View:
     view_type, strides = op.results[0].type, op.group("strides")
     assert isinstance(view_type, ViewType)
     is_unit = [constant_of(stride) == 1 for stride in strides[-2:]]
-    order = op.option("layout") or ("dn" if is_unit == [True, False] else "nd")
+    order = op.option("layout") or view_type.layout or ("dn" if is_unit == [True, False] else "nd")
     for stride in strides:
         env.require_within(env.number(stride), -MAX_EXTENT, MAX_EXTENT, "a stride")
     return View(
