@@ -110,6 +110,8 @@ class Signal(NamedTuple):
     """Reads well in a message, as in `the entries of pipe 0 to the vector cores`."""
     id: Number
     """From 0 to below `SIGNAL_IDS`."""
+    frees: TilePart | None = None
+    """A FIFO's slot, which the core must leave alone until it writes an `entry` there again."""
 
 
 Peers = Literal["cube", "vectors", "vector 0", "vector 1", "all cubes", "all vectors", "all"]
