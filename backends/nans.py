@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import det
+from ..dialects.walks import ops_in
 from ..passes.codes import F32_INF
 
 _MAX_DEPTH = 6
@@ -29,15 +30,13 @@ _MOVES = (det.SelectOp, det.ShuffleOp, det.BroadcastOp, det.ExtractOp)
 def exposed_values(function: Operation) -> set[SSAValue]:
     flows_from: defaultdict[SSAValue, list[SSAValue]] = defaultdict(list)
     pending: list[SSAValue] = []
-    scratch = {
-        op.result for op in function.walk() if isinstance(op, det.AllocOp) and _is_private(op)
-    }
+    scratch = {op.result for op in ops_in(function, det.AllocOp) if _is_private(op)}
 
     def flow(sources: Sequence[SSAValue], targets: Sequence[SSAValue]) -> None:
         for source, target in zip(sources, targets, strict=True):
             flows_from[target].append(source)
 
-    for op in function.walk():
+    for op in ops_in(function):
         parent = op.parent_op()
         if isinstance(op, _MOVES):
             flows_from[op.results[0]] += op.operands

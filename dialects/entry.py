@@ -10,6 +10,7 @@ from . import det
 from .diagnostics import ProgramError
 from .locations import position_of
 from .storage import is_stored, part_types
+from .walks import ops_in
 
 MAX_CALL_DEPTH = 32
 
@@ -46,7 +47,7 @@ def keep_only_reachable(module: ModuleOp, entry: FuncOp) -> None:
     while pending:
         if (function := pending.pop()) not in callees:
             _check_runnable(function)
-            calls = (op for op in function.walk() if isinstance(op, CallOp))
+            calls = ops_in(function, CallOp)
             callees[function] = {functions[call.callee.string_value()] for call in calls}
             pending += callees[function]
     _check_depth(callees)
@@ -71,7 +72,7 @@ def _check_depth(callees: dict[FuncOp, set[FuncOp]]) -> None:
 def _check_runnable(function: FuncOp) -> None:
     if not function.body.blocks:
         _refuse(function, "a function with a body", f"a declaration of @{function.sym_name.data}")
-    for op in function.walk():
+    for op in ops_in(function):
         if (
             op is not function
             and op.dialect_name() not in _DIALECTS

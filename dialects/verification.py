@@ -1,7 +1,7 @@
 """Checks that the dialects' verifiers share."""
 
 from collections.abc import Collection
-from typing import cast
+from typing import NoReturn, cast
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -12,9 +12,14 @@ from xdsl.utils.exceptions import VerifyException
 from .storage import format_shape, may_equal, shape_of
 
 
+def refuse(expected: object, found: object) -> NoReturn:
+    """In place of `expect` where the message prints a type, which is too slow to do in advance."""
+    raise VerifyException(f"expected {expected}, found {found}")
+
+
 def expect(holds: bool, expected: object, found: object) -> None:
     if not holds:
-        raise VerifyException(f"expected {expected}, found {found}")
+        refuse(expected, found)
 
 
 def expect_one_of(what: str, choices: Collection[str], found: str) -> None:

@@ -24,6 +24,7 @@ from ..dialects import det
 from ..dialects.diagnostics import ProgramError
 from ..dialects.locations import position_of
 from ..dialects.storage import held_as, is_stored
+from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .tensors import map_elements
 from .value import Value
@@ -62,7 +63,7 @@ class ConvertArithToDet(ModulePass):
     name = "convert-arith-to-det"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for each in list(op.walk()):
+        for each in ops_in(op):
             if each.dialect_name() == "arith":
                 try:
                     _convert(each)

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..dialects import det
+from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .value import Value
 
@@ -19,7 +20,7 @@ class ConvertScfToDet(ModulePass):
     name = "convert-scf-to-det"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for each in list(op.walk()):
+        for each in ops_in(op):
             if isinstance(each, scf.ForOp) and each.lb.type in det.INTEGER_BITS:
                 convert_loop(each)
 

@@ -10,6 +10,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ..dialects import det
+from ..dialects.walks import ops_in
 from .indexing import Indexing, Polynomial, lanes_along
 
 ARGUMENTS_MAY_OVERLAP = "det.arguments_may_overlap"
@@ -26,7 +27,7 @@ def is_inside(value: SSAValue, loops: Sequence[Operation]) -> bool:
 
 class Dependence:
     def __init__(self, module: ModuleOp) -> None:
-        self._called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
+        self._called = {op.callee.string_value() for op in ops_in(module, CallOp)}
         # It is asked about every pair of a loop's buffers.
         self._origin, self._span = cache(self._find_origin), cache(_span_in_root)
 
@@ -65,7 +66,7 @@ class Dependence:
             {own: leading[own.index] for loop in loops[1:] for own in loop.body.block.args}
         )
         users: defaultdict[SSAValue, list[Operation]] = defaultdict(list)
-        for op in (op for loop in loops for op in loop.walk()):
+        for op in (op for loop in loops for op in ops_in(loop)):
             for operand in op.operands:
                 is_buffer = isinstance(operand.type, MemRefType) and not isinstance(op, det.DimOp)
                 if is_buffer and not is_inside(det.root_of(operand), loops):

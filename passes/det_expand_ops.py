@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from ..dialects import det
 from ..dialects.formats import BF16, F16, F32
 from ..dialects.storage import part_shapes, shape_of
+from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .codes import F32_INF, F32_SIGN, exponent_bits
 from .elementary import expand_elementary
@@ -34,11 +35,11 @@ class DetExpandOps(MachinePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         machine, indexing = self.machine, Indexing()
-        for each in list(op.walk()):
+        for each in ops_in(op):
             if isinstance(each, det.ArithmeticOp) and each.mnemonic in det.ELEMENTARY:
                 operands = Builder(each).wrap(each.inputs)
                 replace(each, [expand_elementary(each.mnemonic, operands, machine)])
-        for each in list(op.walk()):
+        for each in ops_in(op):
             if isinstance(each, det.SealOp) and indexing.may_fault(each):
                 _check_parts(Builder(each), each)
             elif (expanded := _expand(each, machine)) is not None:

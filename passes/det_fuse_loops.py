@@ -6,6 +6,7 @@ from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
 from ..dialects import det
+from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .dependence import Dependence
 from .det_simplify import DetSimplify
@@ -27,7 +28,7 @@ class DetFuseLoops(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         dependence, fused_any = Dependence(op), False
-        for loop in [each for each in op.walk() if isinstance(each, det.ParallelOp)]:
+        for loop in ops_in(op, det.ParallelOp):
             fused_any |= _sink_into_next(loop, dependence)
         if fused_any:
             DetSimplify().apply(ctx, op)
@@ -68,7 +69,7 @@ def _can_fuse(
     first: det.ParallelOp, second: det.ParallelOp, seals: list[det.SealOp], dependence: Dependence
 ) -> bool:
     indexing = Indexing()
-    moved: list[Operation] = [*first.walk(), *seals]
+    moved: list[Operation] = [*ops_in(first), *seals]
     users = (use.operation for seal in seals for use in seal.result.uses)
     return (
         list(map(indexing.polynomial, first.counts))

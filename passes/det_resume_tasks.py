@@ -14,6 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 from ..dialects import det
 from ..dialects.diagnostics import ProgramError
 from ..dialects.locations import position_of
+from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .convert_scf_to_det import convert_loop
 from .task_frames import Frames
@@ -35,7 +36,7 @@ class DetResumeTasks(ModulePass):
     name = "det-resume-tasks"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for tasks in [each for each in op.walk(region_first=True) if isinstance(each, det.TasksOp)]:
+        for tasks in reversed(ops_in(op, det.TasksOp)):
             for loop in [each for each in tasks.waiting_ops() if isinstance(each, scf.ForOp)]:
                 convert_loop(loop)
             try:

@@ -14,6 +14,7 @@ from xdsl.traits import IsolatedFromAbove
 from ..dialects import det
 from ..dialects.diagnostics import MAX_BUFFER_BYTES
 from ..dialects.storage import shape_of
+from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .indexing import Indexing
 from .value import Value
@@ -31,11 +32,11 @@ class DetSimplify(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _share(op.body.block, ChainMap(), Indexing())
         indexing = Indexing()
-        for each in [each for each in op.walk() if isinstance(each, det.SealOp)]:
+        for each in ops_in(op, det.SealOp):
             _erase_if_dead(each, indexing)
-        for each in [each for each in op.walk() if isinstance(each, det.AllocOp)]:
+        for each in ops_in(op, det.AllocOp):
             _erase_stores_if_unread(each, indexing)
-        for each in reversed(list(op.walk(region_first=True))):
+        for each in reversed(ops_in(op)):
             _erase_if_dead(each, indexing)
 
 

@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ..dialects import det
+from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .dependence import Dependence, is_inside
 from .indexing import Indexing
@@ -29,7 +30,7 @@ class DetSplitLoops(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         dependence = Dependence(op)
-        for reduction in [each for each in op.walk() if isinstance(each, det.ReduceOp)]:
+        for reduction in ops_in(op, det.ReduceOp):
             loop = reduction.parent_op()
             if isinstance(loop, det.ParallelOp) and _can_split(loop, dependence):
                 _split(loop, reduction)

@@ -6,6 +6,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ..dialects import det
+from ..dialects.walks import ops_in
 from .builder import Builder, Index
 from .dependence import Dependence, is_inside
 from .indexing import Indexing, count_of
@@ -31,7 +32,7 @@ class DetThreadLoops(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         dependence = Dependence(op)
-        for loop in [each for each in op.walk() if isinstance(each, det.ParallelOp)]:
+        for loop in ops_in(op, det.ParallelOp):
             loop.operands = loop.counts
             is_large = _most_work(loop, Indexing()) >= 2 * WORK_PER_THREAD
             if is_large and dependence.is_independent([loop], loop.body.block.args):

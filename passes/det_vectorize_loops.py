@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ..dialects import det
+from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .dependence import Dependence, is_inside
 from .indexing import Indexing
@@ -34,7 +35,7 @@ class DetVectorizeLoops(MachinePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         dependence, vector_bits = Dependence(op), self.machine.vector_bits
-        for loop in [each for each in op.walk() if isinstance(each, det.ParallelOp)]:
+        for loop in ops_in(op, det.ParallelOp):
             if _make_register_tile(loop, dependence) or _strip_mine(loop, dependence, vector_bits):
                 replace(loop, [])
 

@@ -1,64 +1,73 @@
 """The named pipelines."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 
-from .ace.assign_registers import AceAssignRegisters
-from .ace.from_mx import ConvertMXToAce
-from .ace.to_det import ConvertAceToDet
-from .contraction import DetChooseArithmetic, DetTileAndPack
-from .convert_arith_to_det import ConvertArithToDet
+from ..dialects.walks import ops_in
 from .convert_scf_to_det import ConvertScfToDet
 from .det_expand_ops import DetExpandOps
 from .det_fuse_loops import DetFuseLoops
-from .det_resume_tasks import DetResumeTasks
 from .det_simplify import DetSimplify
 from .det_split_loops import DetSplitLoops
 from .det_thread_loops import DetThreadLoops
 from .det_vectorize_loops import DetVectorizeLoops
 from .machine import Machine
 from .machine_pass import MachinePass
-from .mx import ConvertMXToDet
+from .universe import UNIVERSE
 
 
-def det_passes(machine: Machine) -> tuple[ModulePass, ...]:
+def _on_demand(pass_name: str, *op_prefixes: str, **options: object) -> ModulePass:
+    """A pass that is imported and run only for a module with an op whose name starts so."""
+
+    class OnDemand(ModulePass):
+        name = pass_name
+
+        def apply(self, ctx: Context, op: ModuleOp) -> None:
+            if any(each.name.startswith(op_prefixes) for each in ops_in(op)):
+                UNIVERSE.all_passes[pass_name]()(**options).apply(ctx, op)
+
+    return OnDemand()
+
+
+def det_passes(machine: Machine, *, for_ace: bool = False) -> tuple[ModulePass, ...]:
+    """`for_ace` turns all the products that it can into ACE's instructions, and keeps those."""
+    only_profile = None if for_ace else "sde"
     return (
-        ConvertMXToAce(only_profile="sde"),
-        ConvertArithToDet(),
+        _on_demand("convert-mx-to-ace", "mx.matmul", "ace.matmul", only_profile=only_profile),
+        _on_demand("convert-arith-to-det", "arith."),
         ConvertScfToDet(),
-        ConvertMXToDet(),
-        ConvertAceToDet(**asdict(machine)),
-        DetResumeTasks(),
+        _on_demand("convert-mx-to-det", "mx."),
+        _on_demand("convert-ace-to-det", "ace.", keep_instructions=for_ace, **asdict(machine)),
+        _on_demand("det-resume-tasks", "det.tasks"),
         DetSimplify(),
         DetFuseLoops(),
     )
 
 
-def cpu_passes(machine: Machine) -> tuple[ModulePass, ...]:
+def _machine_passes(machine: Machine) -> tuple[ModulePass, ...]:
     options = asdict(machine)
     return (
-        *det_passes(machine),
-        DetChooseArithmetic(**options),
-        DetTileAndPack(**options),
+        _on_demand("det-choose-arithmetic", "det.contract", **options),
+        _on_demand("det-tile-and-pack", "det.contract", **options),
         DetSplitLoops(),
         DetVectorizeLoops(**options),
         DetExpandOps(**options),
         DetSimplify(),
-        DetThreadLoops(),
     )
+
+
+def cpu_passes(machine: Machine) -> tuple[ModulePass, ...]:
+    return *det_passes(machine), *_machine_passes(machine), DetThreadLoops()
 
 
 def ace_passes() -> tuple[ModulePass, ...]:
     """For one thread of ACE hardware: down to portable `det` and instructions on registers."""
-    shared = (
-        replace(each, keep_instructions=True) if isinstance(each, ConvertAceToDet) else each
-        for each in cpu_passes(Machine(vector_bits=512, registers=32, fma=True))
-        if not isinstance(each, ConvertMXToAce | DetThreadLoops)
-    )
-    return ConvertMXToAce(), *shared, AceAssignRegisters()
+    machine = Machine(vector_bits=512, registers=32, fma=True)
+    assign_registers = _on_demand("ace-assign-registers", "ace.")
+    return *det_passes(machine, for_ace=True), *_machine_passes(machine), assign_registers
 
 
 class LowerToDet(MachinePass):

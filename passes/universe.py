@@ -1,17 +1,8 @@
 """What stock xDSL tools see of this package. Everything loads on first use."""
 
-from collections.abc import Callable
-from importlib import import_module
-from typing import Any
-
 from xdsl.universe import Universe
 
-_DIALECTS = {
-    "ace": "..dialects.ace:ACE",
-    "det": "..dialects.det:Det",
-    "mx": "..dialects.mx:MX",
-    "pto": "..dialects.pto:PTO",
-}
+from ..dialects.registry import DIALECTS, lazily
 
 _PASSES = {
     "convert-mx-to-ace": ".ace.from_mx:ConvertMXToAce",
@@ -33,12 +24,4 @@ _PASSES = {
     "lower-to-cpu": ".pipelines:LowerToCPU",
 }
 
-
-def _lazily(paths: dict[str, str]) -> dict[str, Callable[[], Any]]:
-    def loader(module: str, member: str) -> Callable[[], Any]:
-        return lambda: getattr(import_module(module, __package__), member)
-
-    return {name: loader(*path.split(":")) for name, path in paths.items()}
-
-
-UNIVERSE = Universe(all_dialects=_lazily(_DIALECTS), all_passes=_lazily(_PASSES))
+UNIVERSE = Universe(all_dialects=DIALECTS, all_passes=lazily(__package__, _PASSES))

@@ -8,10 +8,9 @@ from ..dialects import det
 from ..dialects.diagnostics import ProgramError
 from ..dialects.entry import find_entry, keep_only_reachable
 from ..dialects.locations import position_of
-from ..dialects.mx import MXTensorType
 from ..dialects.source.names import argument_names
 from ..dialects.source.parser import parse_module
-from ..dialects.storage import is_stored, shape_of
+from ..dialects.storage import StoredType, is_stored, shape_of
 from .signature import Parameter, Signature
 from .source import Source
 
@@ -42,7 +41,11 @@ def signature_of(function: FuncOp) -> Signature:
 def _parameter(function: FuncOp, name: str, value_type: Attribute) -> Parameter:
     shape = tuple(None if size == DYNAMIC_INDEX else size for size in shape_of(value_type))
     element = str(det.element_of(value_type))
-    if isinstance(value_type, MXTensorType):
+    if isinstance(value_type, StoredType):
+        # Only a program that uses the dialect should pay for loading it.
+        from ..dialects.mx import MXTensorType
+
+        assert isinstance(value_type, MXTensorType)
         return Parameter(name, "mx", value_type.format.name, shape, value_type.axis)
     if is_stored(value_type) or det.is_buffer_type(value_type):
         return Parameter(name, "tensor" if is_stored(value_type) else "buffer", element, shape)

@@ -1,14 +1,29 @@
 """How every command starts and ends."""
 
+import atexit
+import gc
+import os
 import signal
 import sys
 from collections.abc import Callable
 
 from ..dialects.diagnostics import Diagnostic
 
+_OBJECTS_PER_COLLECTION = 1_000_000
 
-def run_command(body: Callable[[], None]) -> int:
+
+def _tune_for_one_command() -> None:
+    # Imports and compiling make objects that last, so the collector would search them in vain.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+    # Nothing here calls BLAS, whose threads spin while NumPy loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def run_command(body: Callable[[], None], *, owns_process: bool) -> int:
     """Gives the exit status. An error is one line on stderr, never a traceback."""
+    if owns_process:
+        _tune_for_one_command()
     # Python's handlers would wait for a compiled kernel to return, and then print a traceback.
     handlers = {
         number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGPIPE)

@@ -12,4 +12,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         OptDriver(argv).run()
 
-    return run_command(optimize)
+    return run_command(optimize, owns_process=argv is None)

@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         run_program(options)
 
-    return run_command(run)
+    return run_command(run, owns_process=argv is None)
 
 
 def _option_parser() -> argparse.ArgumentParser:

@@ -1,5 +1,7 @@
 """A value for each argument, from `--arg`, `--inputs`, `--size` and `--random`, in that order."""
 
+from __future__ import annotations
+
 import argparse
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -8,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import quantize
 from ..dialects.diagnostics import MAX_BUFFER_BYTES, Diagnostic, Fault
 from ..dialects.formats import BLOCK_FORMATS, E8M0
 from ..runtime.arguments import as_scalar, check_shape, refusal
@@ -151,6 +152,8 @@ def _full_shape(parameter: Parameter) -> tuple[int, ...]:
 def _random_value(parameter: Parameter, generator: np.random.Generator, backend: str) -> Any:
     shape, element = _full_shape(parameter), parameter.element
     if parameter.kind == "mx":
+        from ..arrays import quantize
+
         normal = generator.standard_normal(shape, np.float32)
         return quantize(normal, element, parameter.axis, backend=backend)
     dtype = public_dtype(element)

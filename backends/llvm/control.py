@@ -100,8 +100,7 @@ def _emit_parallel(f: FunctionEmitter, op: det.ParallelOp) -> None:
     if op.work is None:
         _run_dimensions(f, op, 0)
         return
-    used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
-    outside = [value for value in used if not op.is_ancestor(value.owner)]
+    outside = det.values_taken_by(op)
     constants = [value.owner for value in outside if _is_lane_constant(value)]
     captured = [value for value in outside if not _is_lane_constant(value)]
 

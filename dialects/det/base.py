@@ -34,6 +34,8 @@ FLOAT_BITS: dict[Attribute, int] = {f16: 16, bf16: 16, f32: 32, f64: 64}
 BITS = INTEGER_BITS | FLOAT_BITS
 MAX_LANES = 1024
 
+_ELEMENTS = ", ".join(map(str, BITS))
+
 
 def element_of(value_type: Attribute) -> Attribute:
     """The element type of a vector, buffer or tensor; a scalar type stands for itself."""
@@ -72,13 +74,12 @@ def is_buffer_type(value_type: Attribute) -> bool:
 
 
 def expect_lane_type(value_type: Attribute) -> None:
-    expected = f"a scalar, or a 1-D vector of up to {MAX_LANES} lanes"
-    expect(is_lane_type(value_type), f"{expected}, of {', '.join(map(str, BITS))}", value_type)
+    expected = f"a scalar, or a 1-D vector of up to {MAX_LANES} lanes, of {_ELEMENTS}"
+    expect(is_lane_type(value_type), expected, value_type)
 
 
 def expect_buffer_type(value_type: Attribute) -> None:
-    expected = f"a row-major memref of {', '.join(map(str, BITS))}"
-    expect(is_buffer_type(value_type), expected, value_type)
+    expect(is_buffer_type(value_type), f"a row-major memref of {_ELEMENTS}", value_type)
 
 
 class EffectFreeUnlessFaulting(MemoryEffect):

@@ -9,7 +9,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ..verification import expect, expect_one_of
+from ..verification import expect, expect_one_of, refuse
 from .base import (
     BITS,
     FLOAT_BITS,
@@ -43,8 +43,8 @@ FLOAT_PREDICATES = (
 
 def _expect_element(value_type: Attribute, elements: Collection[Attribute]) -> None:
     expect_lane_type(value_type)
-    expected = f"an element type among {', '.join(map(str, elements))}"
-    expect(element_of(value_type) in elements, expected, value_type)
+    if element_of(value_type) not in elements:
+        refuse(f"an element type among {', '.join(map(str, elements))}", value_type)
 
 
 def _mask_for(value_type: Attribute) -> Attribute:

@@ -18,7 +18,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from ..storage import is_stored, part_types, shape_of
-from ..verification import expect
+from ..verification import expect, refuse
 from .base import (
     DetOp,
     element_of,
@@ -56,7 +56,8 @@ class SizedOp(DetOp):
 
     def verify_sizes(self) -> None:
         wanted = shape_of(self.result).count(DYNAMIC_INDEX)
-        expect(len(self.sizes) == wanted, f"{wanted} sizes for {self.result.type}", len(self.sizes))
+        if len(self.sizes) != wanted:
+            refuse(f"{wanted} sizes for {self.result.type}", len(self.sizes))
 
 
 @irdl_op_definition
@@ -223,7 +224,8 @@ class AccessOp(DetOp):
         for operand in self.indices:
             expect(operand.type == index, index, operand.type)
         expect_lane_type(self.value_type)
-        expect(element_of(self.value_type) == element, f"elements of {element}", self.value_type)
+        if element_of(self.value_type) != element:
+            refuse(f"elements of {element}", self.value_type)
         expect(rank > 0 or lanes_of(self.value_type) is None, element, self.value_type)
 
     @classmethod

@@ -12,7 +12,8 @@ from xdsl.printer import Printer
 
 from ..locations import position_of
 from ..storage import shape_of
-from ..verification import expect
+from ..verification import expect, refuse
+from ..walks import ops_in
 from .base import (
     DetOp,
     element_of,
@@ -53,8 +54,8 @@ class TasksOp(BodyOp):
     def waiting_ops(self) -> Collection[Operation]:
         """Its awaits, and the ops in it that hold one."""
         found: dict[Operation, None] = {}
-        for each in self.body.walk():
-            op = each if isinstance(each, AwaitOp) else None
+        for each in ops_in(self, AwaitOp):
+            op: Operation | None = each
             while op is not None and op is not self and op not in found:
                 found[op], op = None, op.parent_op()
         return found
@@ -70,8 +71,8 @@ class TasksOp(BodyOp):
             if (sources := remade_from(value)) is None:
                 maker = owner if isinstance(owner, Operation) else owner.parent_op()
                 found = f"{value.type} from the {maker and maker.name} at {position_of(maker)}"
-                expect(False, "only buffers from outside to live across an await", found)
-            pending += sources or ()
+                refuse("only buffers from outside to live across an await", found)
+            pending += sources
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:
@@ -152,7 +153,7 @@ def remade_from(value: SSAValue) -> list[SSAValue] | None:
 
 def values_taken_by(op: Operation) -> Collection[SSAValue]:
     """Its operands, and the values that the ops in it take from outside."""
-    used = dict.fromkeys(operand for each in op.walk() for operand in each.operands)
+    used = dict.fromkeys(operand for each in ops_in(op) for operand in each.operands)
     return [value for value in used if not op.is_ancestor(value.owner)] if op.regions else used
 
 

@@ -1,0 +1,27 @@
+"""Finds the ops inside an op."""
+
+from typing import TypeVar
+
+from xdsl.ir import Operation
+
+_Op = TypeVar("_Op", bound=Operation)
+
+
+def ops_in(root: Operation, kind: type[_Op] = Operation) -> list[_Op]:
+    """Those of this kind, `root` included, in the order of `Operation.walk`.
+
+    That passes each op up through three generators for each level of nesting, which is slow.
+    """
+    found: list[_Op] = []
+    pending, op = list[Operation](), root
+    while True:
+        # The metaclass of ops makes `isinstance` slow.
+        if kind in type(op).__mro__:
+            found.append(op)  # pyright: ignore[reportArgumentType]
+        if op is not root and (following := op.next_op) is not None:
+            pending.append(following)
+        for region in reversed(op.regions):
+            pending += (b.first_op for b in reversed(region.blocks) if b.first_op is not None)
+        if not pending:
+            return found
+        op = pending.pop()
