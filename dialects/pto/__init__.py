@@ -9,6 +9,7 @@ from .attributes import ATTRIBUTES, PIPE_OF_OP_CLASS, EnumAttr
 from .constants import constant_of
 from .elements import element_bytes, element_name
 from .ops import OLDER_OPS, OPS, ROWS, PTOOp, TileOp, create
+from .refusals import PTOOmissions
 from .scalar import as_arith
 from .target import set_target, target_of
 from .types import (
@@ -28,7 +29,7 @@ from .types import (
     ViewType,
 )
 
-PTO = Dialect("pto", [*OPS.values(), *OLDER_OPS], [*TYPES, *ATTRIBUTES])
+PTO = Dialect("pto", [*OPS.values(), *OLDER_OPS], [*TYPES, *ATTRIBUTES], [PTOOmissions()])
 
 __all__ = [
     "HANDLES",

@@ -1,5 +1,6 @@
 """The ops on descriptors and scalars, and those that synchronize. `Row` explains the notation."""
 
+from ..pto_machine.targets import BUFFER_TOKENS
 from .options import Boolean, Choice, Epilogue, Integer, Integers, Symbol, Text
 from .spec import Row
 
@@ -64,8 +65,10 @@ CORE_ROWS = [
         " %tile[%row, %col] sizes $sizes< valid [%valid_row, %valid_col]>{..} : !tile -> ^",
         "A window that shares the bytes and the strides of its parent.",
         results="tile", sizes=Integers(required=True)),
-    Row("tile", "treshape bitcast", " %tile{..} : ! -> ^",
-        "The same bytes under another type. `bitcast` changes only the element.", results="tile"),
+    Row("tile", "treshape", " %tile{..} : ! -> ^", "The same bytes under another type.",
+        results="tile"),
+    Row("tile", "bitcast", {"tile": " %tile{..} : ! -> ^", "scalar": " %a:number{..} : ! -> ^"},
+        "The same bits as another type of element.", results="tile|number"),
     Row("tile", "set_validshape", " %tile, %valid_row, %valid_col{..} : !tile",
         "Changes the valid region, for all later uses of this value."),
     Row("tile", "get_validshape", " %tile{..} : !", "The valid rows and columns.",
@@ -115,11 +118,13 @@ CORE_ROWS = [
         "Later ops of the pipe, or of all pipes, wait for the earlier ones.", pipe=_PIPE),
     Row("barrier", "barrier_sync", "[$op_type]{..}", "The same, by a class of ops.",
         op_type=Choice("sync_op_type", required=True, bare=True)),
-    Row("barrier", "tsync", " ins(%events:tile|view* : !){..}", "Orders nothing."),
+    Row("barrier", "tsync", " ins(%events:tile|view* : !){..}",
+        "Waits for the events that its operands carry. Tiles and views carry none, and ptoas gives "
+        "it no pipe and no effects, so it orders nothing: use a flag or a barrier."),
     Row("buffer_lock", "get_buf rls_buf",
         {"": ("[$op_type, $buf_id<, $mode>]{..}", " $op_type, $buf_id<, $mode>{..}")},
         "Takes or releases a lock, on behalf of a pipe.",
-        op_type=_PIPE_OR_CLASS, buf_id=Integer(among=range(32), required=True), mode=Integer(0)),
+        op_type=_PIPE_OR_CLASS, buf_id=Integer(among=range(BUFFER_TOKENS), required=True), mode=Integer(0)),
     Row("buffer_lock", "get_buf_dyn rls_buf_dyn",
         {"": ("[$op_type, %buf_id<, $mode>]{..}", " $op_type, %buf_id<, $mode>{..}")},
         "The same, with a computed id.", op_type=_PIPE_OR_CLASS, mode=Integer(0)),
@@ -212,11 +217,3 @@ CORE_ROWS = [
         "Starts to bring a view into the cache.", results="async_event"),
 ]
 # fmt: on
-
-# Names that ptoas 0.80 has dropped, and the ops that they are read as.
-OLDER_NAMES = {
-    "load_scalar": "load",
-    "store_scalar": "store",
-    "ptrtoint": "castptr",
-    "inttoptr": "castptr",
-}

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     AnyFloat,
     IndexType,
     IntegerType,
+    Signedness,
     VectorType,
     f32,
     i1,
@@ -52,6 +53,16 @@ def _tile_in(memories: list[str]) -> Kind:
     return Kind(description, lambda found: isinstance(found, TileType) and found.loc in memories)
 
 
+def _is_number(found: Attribute) -> bool:
+    is_builtin = isinstance(found, IntegerType | AnyFloat)
+    return isinstance(found, IndexType) or (is_builtin and is_element(found))
+
+
+def _is_whole(found: Attribute) -> bool:
+    is_signless = isinstance(found, IntegerType) and found.signedness.data is Signedness.SIGNLESS
+    return isinstance(found, IndexType) or (is_signless and is_element(found))
+
+
 _KINDS = {
     "tile": _instance("a tile", TileType),
     "multi": _instance("a multi-buffer", MultiTileType),
@@ -62,9 +73,11 @@ _KINDS = {
     "array": _instance("a local array", LocalArrayType),
     "events": _instance("an array of flag ids", EventArrayType),
     "struct": _instance("a struct", StructType),
-    "int": _instance("an integer", IntegerType),
+    "int": Kind("an integer", lambda found: isinstance(found, IntegerType) and is_element(found)),
     "float": Kind("a float", lambda found: isinstance(found, AnyFloat) and is_element(found)),
     "scalar": Kind("a scalar", lambda found: isinstance(found, IndexType) or is_element(found)),
+    "whole": Kind("a signless integer or index", _is_whole),
+    "number": Kind("a number", _is_number),
     "index": _exactly(IndexType(), "index"),
     "i1": _exactly(i1, "i1"),
     "i32": _exactly(i32, "i32"),
@@ -92,7 +105,8 @@ def kind_named(name: str) -> Kind:
 USUAL_KINDS = {
     role: kind
     for kind, roles in {
-        "scalar": "s value",
+        "number": "s",
+        "scalar": "value",
         "index": "row col valid_row valid_col shape strides offsets sizes indices index dim slot "
         "event_id buf_id",
         "i64": "addr quant aiv_subblockid",

@@ -1,25 +1,27 @@
 """A class for each op in the tables, and the interface that they share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from itertools import groupby
 from typing import Any, ClassVar, Self, cast
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import DenseArrayBase, FloatAttr, IntegerAttr, StringAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
-from ..verification import expect
+from .checks import Rule, Subject, refuse
 from .constants import constant_of
-from .core_table import CORE_ROWS, OLDER_NAMES
+from .core_rules import CORE_RULES
+from .core_table import CORE_ROWS
 from .options import Plain
-from .scalar import SCALAR_ROWS
+from .scalar import SCALAR_ROWS, SCALAR_RULES
 from .scanning import resume
 from .spec import Row
+from .spellings import OLDER_NAMES, STORED_ORDERS, modernized
 from .syntax import Form, Reader, Writer
+from .tile_rules import TILE_RULES, check_legal_elements
 from .tile_table import TILE_ROWS
 from .types import PartitionViewType, ViewFields, ViewType
 
@@ -28,7 +30,7 @@ ROWS = [*CORE_ROWS, *TILE_ROWS, *SCALAR_ROWS]
 
 class PTOOp(Operation):
     """Operands stand in written order, and the property `roles` names each. It is left out when
-    they are just those that the op's first form requires. Options are among the attributes.
+    the op has one form and just the operands that it requires. Options are among the attributes.
 
     No op declares its effects, so stock passes neither merge nor drop any.
     """
@@ -38,6 +40,7 @@ class PTOOp(Operation):
     mnemonic: ClassVar[str]
     family: ClassVar[str]
     row: ClassVar[Row]
+    _rules: ClassVar[Mapping[str, Rule]] = {**CORE_RULES, **SCALAR_RULES}
 
     @property
     def role_names(self) -> tuple[str, ...]:
@@ -79,26 +82,34 @@ class PTOOp(Operation):
         results: Sequence[Attribute],
         regions: Sequence[Region],
     ) -> Self:
-        names = tuple(role for role, _ in operands)
-        is_usual = names == _arrange(cls.row, None)[0]
         return cls(
             operands=[value for _, value in operands],
-            result_types=results or _implied_results(cls, operands),
-            properties={} if is_usual else {"roles": StringAttr(" ".join(names))},
-            attributes={_SYNONYMS.get(key, key): value for key, value in attributes.items()},
+            result_types=results or _implied_results(cls, operands, attributes),
+            properties=_roles_property(cls.row, [role for role, _ in operands]),
+            attributes=modernized(attributes),
             regions=regions,
         )
 
     @classmethod
-    def create(cls, *, properties: Mapping[str, Attribute] = {}, **parts: Any) -> Self:  # pyright: ignore[reportIncompatibleMethodOverride]
-        """In ptoas's generic form, options are properties."""
+    def create(cls, **parts: Any) -> Self:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """Also takes ptoas's generic form, which has options as properties and counts operands."""
         op = super().create(**parts)
-        for key, value in properties.items():
-            if key == "roles":
-                op.properties[key] = value
-            elif key != "operandSegmentSizes":
-                op.attributes[_SYNONYMS.get(key, key)] = value
-        op.attributes.pop("operandSegmentSizes", None)
+        given = {**op.attributes, **op.properties}
+        op.properties = {"roles": given.pop("roles")} if "roles" in op.properties else {}
+        counts = given.pop("operandSegmentSizes", None)
+        op.attributes = modernized(given)
+        if isinstance(counts, DenseArrayBase):
+            written = list(cls.row.forms[0].operands)
+            stored = STORED_ORDERS.get(cls.mnemonic, written)
+            sizes = cast(Any, counts).get_values()
+            if len(sizes) != len(stored) or min(sizes) < 0 or sum(sizes) != len(op.operands):
+                refuse(f"a count of the operands in each of {', '.join(stored)}", counts)
+            names = [role for role, size in zip(stored, sizes, strict=True) for _ in range(size)]
+            pairs = sorted(
+                zip(names, op.operands, strict=True), key=lambda pair: written.index(pair[0])
+            )
+            op.operands = [value for _, value in pairs]
+            op.properties = _roles_property(cls.row, [role for role, _ in pairs])
         return op
 
     @classmethod
@@ -123,15 +134,46 @@ class PTOOp(Operation):
             step.write(writer)
 
     def verify_(self) -> None:
+        self._verify_operands()
+        self._verify_results()
+        self._verify_options()
+        subject = Subject(self, self.roles, self.option, self.group)
+        check_legal_elements(subject)
+        if rule := self._rules.get(self.mnemonic) or self._rules.get(self.family):
+            rule(subject)
+
+    def _verify_operands(self) -> None:
         names, form = self._arrangement
-        expect(len(names) == len(self._operands), f"{len(names)} operands", len(self._operands))
+        if len(names) != len(self._operands):
+            refuse(f"{len(names)} operands", len(self._operands))
         for role, value in zip(names, self._operands, strict=True):
             if not (kind := form.operands[role].kind).admits(value.type):
-                expect(False, f"{kind.description} as {role}", value.type)
+                refuse(f"{kind.description} as {role}", value.type)
+        regions = int(self.family == "section")
+        if len(self.regions) != regions or self._successors:
+            refuse(
+                f"{regions} regions and no successor",
+                f"{len(self.regions)} and {len(self._successors)}",
+            )
+
+    def _verify_results(self) -> None:
+        if len(self.results) != len(self.row.results):
+            refuse(f"{len(self.row.results)} results", len(self.results))
+        for kind, result in zip(self.row.results, self.results, strict=True):
+            if not kind.admits(result.type):
+                refuse(f"{kind.description} as the result", result.type)
+
+    def _verify_options(self) -> None:
+        for name, option in self.row.options.items():
+            attribute = self.attributes.get(name)
+            if option.required if attribute is None else option.plain(attribute) is None:
+                refuse(f"{option.expected} as {name}", attribute or "none")
 
 
 class TileOp(PTOOp):
     """Reads its `ins` and writes its `outs`."""
+
+    _rules = TILE_RULES
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -140,38 +182,51 @@ class TileOp(PTOOp):
         return tuple(role for role in form.outputs if role in names)
 
 
-_SYNONYMS = {"sat_mode": "satmode"}
-
-
 def _required(form: Form) -> list[str]:
     return [role for role, operand in form.operands.items() if not operand.is_optional]
 
 
-def _fits(form: Form, roles: Sequence[str]) -> bool:
-    return set(_required(form)) <= set(roles) <= set(form.operands)
+def _roles_property(row: Row, names: list[str]) -> dict[str, Attribute]:
+    is_usual = len(row.forms) == 1 and tuple(names) == _arrange(row, None)[0]
+    return {} if is_usual else {"roles": StringAttr(" ".join(names))}
+
+
+def _forms_with(row: Row, roles: Collection[str]) -> list[Form]:
+    return [form for form in row.forms if set(_required(form)) <= set(roles) <= set(form.operands)]
+
+
+def _in_order(form: Form, names: Sequence[str]) -> bool:
+    counts = {
+        role: names.count(role) if operand.is_variadic else role in names
+        for role, operand in form.operands.items()
+    }
+    return list(names) == [role for role, count in counts.items() for _ in range(count)]
 
 
 @lru_cache(maxsize=1 << 12)
 def _arrange(row: Row, written: str | None) -> tuple[tuple[str, ...], Form]:
     """The role of each operand, and the form that has those roles."""
+    if written is None and len(row.forms) > 1:
+        refuse("the property roles, since this op has several forms", "none")
     names = tuple(_required(row.forms[0]) if written is None else written.split())
-    forms = [form for form in row.forms if _fits(form, names)]
-    expect(bool(forms), "the operands of one of the op's forms", f"'{' '.join(names)}'")
-    order = [role for role, _ in groupby(names)]
-    in_order = (
-        form for form in forms if [each for each in form.operands if each in names] == order
-    )
-    form = next(in_order, forms[0])
-    for role in order:
-        count = names.count(role)
-        expect(count == 1 or form.operands[role].is_variadic, f"one operand as {role}", count)
-    return names, form
+    for form in _forms_with(row, names):
+        if _in_order(form, names):
+            return names, form
+    refuse("the operands of one of the op's forms", f"'{written}'")
 
 
-def _implied_results(op: type[PTOOp], operands: Sequence[tuple[str, SSAValue]]) -> list[Attribute]:
+def _implied_results(
+    op: type[PTOOp], operands: Sequence[tuple[str, SSAValue]], attributes: Mapping[str, Attribute]
+) -> list[Attribute]:
     if op.mnemonic == "partition_view":
         sizes = tuple(constant_of(value) for role, value in operands if role == "sizes")
-        return [PartitionViewType(ViewFields(cast(ViewType, operands[0][1].type).element, sizes))]
+        shape = tuple(None if size is None or size < 0 else size for size in sizes)
+        return [PartitionViewType(ViewFields(cast(ViewType, operands[0][1].type).element, shape))]
+    if (
+        isinstance(number := attributes.get("value"), IntegerAttr | FloatAttr)
+        and op.mnemonic == "constant"
+    ):
+        return [cast(IntegerAttr, number).type]
     return [kind.only for kind in op.row.results if kind.only]
 
 
@@ -207,7 +262,10 @@ def create(
     groups = {
         role: [given] if isinstance(given, SSAValue) else given for role, given in roles.items()
     }
-    form = _arrange(op.row, " ".join(role for role in groups if groups[role]))[1]
+    names = [role for role in groups if groups[role]]
+    if not (forms := _forms_with(op.row, names)):
+        raise ValueError(f"expected the roles of a form of {op.name}, found {', '.join(names)}")
+    form = next((each for each in forms if _in_order(each, names)), forms[0])
     operands = [(role, value) for role in form.operands for value in groups.get(role, ())]
     attributes = {
         name: op.row.options[name].attribute(value)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Data, SSAValue
 from xdsl.parser import AttrParser, Parser
 
 _Parsed = TypeVar("_Parsed")
@@ -79,9 +79,11 @@ class Scanner:
             self.parser.raise_error(f"{use[0]} is not defined", start)
         return values[index]
 
-    def type(self) -> Attribute | None:
-        if self.at("<"):
-            return self._bare_pointer()
+    def parse_type(self, likely: type[Attribute]) -> Attribute | None:
+        """ptoas leaves out the name of a type that the op's grammar implies."""
+        if self.at("<") and issubclass(likely, Data):
+            bare = cast(type[Data[object]], likely)
+            return bare(self.delegate(lambda: bare.parse_parameter(self.parser)))
         found = self._remembering(_TYPE, self.parser.parse_optional_type)
         if found is None:
             self.fail("a type")
@@ -96,11 +98,6 @@ class Scanner:
         parsed = parse()
         self.position = self.parser.pos
         return parsed
-
-    def _bare_pointer(self) -> Attribute:
-        """ptoas leaves out `!pto.ptr` where nothing but a pointer can stand."""
-        pointer = cast(Any, self.parser.ctx.get_type("pto.ptr"))
-        return pointer(self.delegate(lambda: pointer.parse_parameter(self.parser)))
 
     def _remembering(self, extent: re.Pattern[str], parse: Callable[[], _Parsed]) -> _Parsed:
         written = extent.match(self.text, self.position)

@@ -26,6 +26,7 @@ from xdsl.printer import Printer
 from .kinds import USUAL_KINDS, Kind, kind_named
 from .options import Option
 from .scanning import Scanner
+from .types import PointerType
 
 
 class Reader(Scanner):
@@ -51,7 +52,7 @@ class Reader(Scanner):
 
     def type_of(self, role: str, value: SSAValue) -> bool:
         start = self.position
-        found = self.type()
+        found = self.parse_type(type(value.type))
         if found is value.type or found == value.type:
             return True
         self.position = start
@@ -187,7 +188,7 @@ class _TypeOf(Step):
 
 class _Result(Step):
     def read(self, reader: Reader) -> bool:
-        if (found := reader.type()) is not None:
+        if (found := reader.parse_type(PointerType)) is not None:
             reader.results.append(found)
         return found is not None
 

@@ -3,14 +3,15 @@
 import re
 from bisect import bisect_right
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
 from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, AttributeInvT, Operation, Region, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, AttributeInvT, Dialect, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import ForwardDeclaredValue, Parser, ParserState, UnresolvedOperand
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import ParseError
@@ -18,14 +19,19 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from ..diagnostics import Position, ProgramError
+from ..registry import DIALECTS
+from ..walks import ops_in
 from .lexer import SourceLexer
 from .literals import ExactFloatParser
 from .names import set_argument_name
+from .omissions import Omissions
 from .verifier import verify_module
 
 # Parsers, printers and passes recurse. These leave them room under Python's default limit.
 MAX_REGION_DEPTH = 64
 MAX_BRACKET_DEPTH = 16
+
+_BRACKETED_TYPE = re.compile(r"[!\w.]+<(?:[^<>]|<[^<>]*>)*>")
 
 _Parsed = TypeVar("_Parsed")
 
@@ -34,15 +40,23 @@ _installed = cache(Universe.get_multiverse)
 
 def make_context() -> Context:
     """Knows xDSL's dialects and those of every installed plug-in, and loads each on first use."""
+    return _context_of(_installed().all_dialects)
+
+
+def _context_of(dialects: Mapping[str, Callable[[], Dialect]]) -> Context:
     context = Context()
-    for name, load in _installed().all_dialects.items():
+    for name, load in dialects.items():
         context.register_dialect(name, load)
     return context
 
 
 def parse_module(text: str, name: str) -> ModuleOp:
     """Parses and verifies. Whatever is wrong with the text is a `ProgramError` with a position."""
-    module = parse_unverified(text, name, make_context())
+    try:
+        module = parse_unverified(text, name, _context_of(get_all_dialects() | DIALECTS))
+    except ProgramError:
+        # The search for plug-ins is slow, so it waits until the text might need one.
+        module = parse_unverified(text, name, make_context())
     verify_module(module)
     return module
 
@@ -74,6 +88,7 @@ class _SourceParser(ExactFloatParser):
         self._enter(ChainMap())
         self._op_starts = [0]
         self._bracket_starts: list[int] = []
+        self._types: dict[str, TypeAttribute] = {}
 
     def position(self, offset: int) -> Position:
         line = bisect_right(self._line_starts, offset)
@@ -93,7 +108,7 @@ class _SourceParser(ExactFloatParser):
             raise self._reworded(error) from None
         if self._current_token.kind is not MLIRTokenKind.EOF:
             self.raise_error(f"expected the end of the file, found {self._current_token.text}")
-        for op in module.walk():
+        for op in ops_in(module):
             for operand in op.operands:
                 # Defined in the op's own region, so xDSL resolved it before the op existed.
                 if isinstance(operand, ForwardDeclaredValue):
@@ -113,6 +128,9 @@ class _SourceParser(ExactFloatParser):
         if error.msg.startswith("Could not parse entire input"):
             found = self._current_token.text or "the end of the file"
             return ParseError(error.span, f"expected an op, found {found}")
+        unknown = re.fullmatch("'(.*)' is not registered", error.msg)
+        if unknown and (omission := self._omission(unknown[1])):
+            return ParseError(Span(self.construct_start, self.pos, self._input), omission)
         if error.msg.startswith("Unexpected character"):
             # It may be invisible, as a no-break space is.
             return ParseError(error.span, f"unexpected character {error.span.text!r}")
@@ -137,7 +155,14 @@ class _SourceParser(ExactFloatParser):
         try:
             return super()._get_op_by_name(name)
         except ParseError:
-            self.raise_error(f"expected the name of an op, found {name}", self._op_starts[-1])
+            message = self._omission(name) or f"expected the name of an op, found {name}"
+            self.raise_error(message, self._op_starts[-1])
+
+    def _omission(self, name: str) -> str | None:
+        dialect = self.ctx.get_optional_dialect(name.partition(".")[0])
+        omissions = dialect and dialect.get_interface(Omissions)
+        reason = omissions and omissions.reason(name)
+        return f"{name} {reason}" if reason else None
 
     def resolve_operand(
         self, operand: UnresolvedOperand, type: AttributeInvT
@@ -185,7 +210,20 @@ class _SourceParser(ExactFloatParser):
         return self._parse_nested(super().parse_optional_attribute)
 
     def parse_optional_type(self) -> TypeAttribute | None:
-        return self._parse_nested(super().parse_optional_type)
+        """Programs repeat a few long types many times, so each spelling is parsed once."""
+        text = self._input.content
+        spelling = _BRACKETED_TYPE.match(text, self.pos)
+        if spelling and (known := self._types.get(spelling[0])) is not None:
+            self._resume_from(spelling.end())
+            return known
+        parsed = self._parse_nested(super().parse_optional_type)
+        if (
+            spelling
+            and parsed is not None
+            and text[spelling.start() : self.pos].rstrip() == spelling[0]
+        ):
+            self._types[spelling[0]] = parsed
+        return parsed
 
     def _parse_location(self) -> LocationAttr:
         return self._parse_nested(super()._parse_location)

@@ -88,6 +88,8 @@ def _verify(op: Operation, functions: dict[Attribute | None, FuncOp]) -> None:
             _verify_call(op, functions)
         else:
             op.verify_()
+    except ProgramError:
+        raise
     except DiagnosticException as error:
         _refuse(op, " ".join(str(error).split()))
     except Exception as error:
