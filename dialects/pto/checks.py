@@ -97,8 +97,9 @@ class Subject:
                 refuse(f"elements of {among} bytes in {role}", self.element(role))
 
     def valid(self, roles: str, wanted: Extents) -> None:
+        """An empty region agrees with any, since it makes the op do nothing."""
         for role in self.present(roles):
-            if not may_equal(self[role].valid, wanted):
+            if 0 not in (*wanted, *self[role].valid) and not may_equal(self[role].valid, wanted):
                 refuse(f"a valid shape of {spelled(wanted)} in {role}", spelled(self[role].valid))
 
     def shape(self, roles: str, wanted: Extents) -> None:

@@ -28,8 +28,9 @@ _FIFO = {
 _PLACED = "< addr = %addr>< valid_row = %valid_row>< valid_col = %valid_col>{..} : ^"
 _WHICH = " {fields($id $split)}"
 _SUBBLOCK = "< aiv_subblockid(%aiv_subblockid)>"
-_SLOTS = "$dir_mask $slot_size $slot_num $local_slot_num"
-_LOWERED = f" {{fields({_SLOTS} $flag_base $nosplit)}}"
+_SLOTS = "$dir_mask $slot_size $slot_num"
+# ptoas reads each of these in the braces only after the one before, but always among the rest.
+_LOWERED = f" {{fields({_SLOTS})~<fields($local_slot_num $flag_base $nosplit)>}}"
 _PEER = "<, %peer_local_addr:i32 : !>){..} -> ^"
 _CROSS_CORE = {"": (" $pipe, $event_id{..}", " $pipe, %event_id{..}")}
 _STAGED = "(%ping<, %pong>)"
@@ -156,7 +157,7 @@ CORE_ROWS = [
         "The address that another function reserved.", results="i32",
         name=_NAME, peer_func=Symbol(required=True)),
     Row("fifo", "aic_initialize_pipe aiv_initialize_pipe",
-        f" {{fields($id {_SLOTS} $nosplit $acc_push_epilogue)}}"
+        f" {{fields($id {_SLOTS} $local_slot_num $nosplit $acc_push_epilogue)}}"
         "(fields(%gm_slot_buffer %gm_slot_tensor %c2v_consumer_buf %v2c_consumer_buf)){..}",
         "Opens one end of a FIFO. `dir_mask` is 1 for cube to vector, 2 for the reverse and 3 for "
         "both.", id=_ID, **_FIFO),

@@ -74,10 +74,10 @@ class Scanner:
         start = self.position
         if not (use := self.match(_VALUE, "an operand")):
             return None
-        values, index = self.parser.ssa_values.get(use[1], ()), int(use[2] or 0)
-        if index >= len(values):
+        try:
+            return self.parser.ssa_values[use[1]][int(use[2] or 0)]
+        except LookupError:
             self.parser.raise_error(f"{use[0]} is not defined", start)
-        return values[index]
 
     def parse_type(self, likely: type[Attribute]) -> Attribute | None:
         """ptoas leaves out the name of a type that the op's grammar implies."""

@@ -93,9 +93,12 @@ class Step(ABC):
 class _Literal(Step):
     def __init__(self, text: str) -> None:
         self.text = text
+        self.trimmed = text.strip()
         self.tokens = re.findall(r"\w+|->|\S", text)
 
     def read(self, reader: Reader) -> bool:
+        if reader.at(self.trimmed):
+            return reader.take(self.trimmed)
         return all(map(reader.take, self.tokens))
 
     def write(self, writer: Writer) -> None:
@@ -288,8 +291,12 @@ def compile_form(name: str, template: str, options: Mapping[str, Option]) -> For
         for mark in marks:
             if mark == ">":
                 break
-            if mark in ("<", "~<"):
-                steps.append(_Group(sequence(marks, True), mark == "<"))
+            if mark == "<":
+                steps.append(_Group(sequence(marks, True)))
+            elif mark == "~<":
+                printed = set(inline)
+                steps.append(_Group(sequence(marks, True), is_printed=False))
+                inline.intersection_update(printed)
             elif mark[0] in "%$":
                 steps.append(member(mark, is_optional))
             elif mark.startswith("fields("):

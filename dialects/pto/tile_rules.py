@@ -3,6 +3,8 @@
 Valid shapes are compared only where the types give them. Scratch tiles may be anything.
 """
 
+import math
+
 from .checks import Extents, Subject, by_name, may_equal, refuse, spelled
 from .constants import constant_of
 from .legal_elements import CONVERSIONS, FP4, FP8, LEGAL_ELEMENTS, PRODUCTS, ROUTES
@@ -10,6 +12,8 @@ from .types import TileType, ViewType
 
 _BYTES = ("i8", "ui8")
 _WORDS = ("i32", "ui32")
+_INDICES = ("i16", "ui16", *_WORDS)
+_INTEGERS = (*_BYTES, *_INDICES)
 _FLOATS = ("f16", "f32")
 _MAX_PRODUCT_EXTENT = 4095
 _MX_GROUP = 32
@@ -26,9 +30,9 @@ def check_legal_elements(op: Subject) -> None:
 def _transfer(op: Subject) -> None:
     if op.mnemonic == "tstore" and op["a"].loc == "acc":
         _leave_acc(op)
-        return
-    _no_fixpipe(op)
-    op.element_bytes("d", op.bytes("a"))
+    else:
+        _no_fixpipe(op)
+        op.element_bytes("d", op.bytes("a"))
     if op.mnemonic == "tstore" and op["a"].loc == "mat":
         op.on_target("a2a3")
 
@@ -43,6 +47,7 @@ def _no_fixpipe(op: Subject) -> None:
 
 def _leave_acc(op: Subject) -> None:
     op.elements_among("a", ("f32", *_WORDS))
+    op.elements_among("d", (*_INTEGERS, *_FLOATS, "bf16", *FP8, "hif8"))
     if len(op.present("fp quant")) == 2:
         refuse("one of fp and quant", "both")
 
@@ -62,6 +67,8 @@ def _move(op: Subject) -> None:
         _no_fixpipe(op)
         if destination.loc not in ("bias", "scaling"):
             op.element_bytes("d", op.bytes("a"))
+    if op.mnemonic == "tmov" and source.loc == "mat":
+        op.shape("d", source.shape)
     for role in op.present("row col"):
         if (start := constant_of(op.values[role]) or 0) < 0:
             refuse(f"{role} of at least 0", start)
@@ -81,7 +88,7 @@ def _fill_pad(op: Subject) -> None:
 def _concatenate(op: Subject) -> None:
     op.same_elements("d a b")
     op.valid("a b", (op["d"].valid[0], None))
-    op.elements_among("na nb", (*_BYTES, "i16", "ui16", *_WORDS))
+    op.elements_among("na nb", _INTEGERS)
 
 
 def _interleave(op: Subject) -> None:
@@ -102,7 +109,8 @@ def _binary(op: Subject) -> None:
 
 def _with_scalar(op: Subject) -> None:
     op.same_elements("d a")
-    op.valid("a", (None, op["d"].valid[1]))
+    if op.mnemonic not in ("tshls", "tshrs"):
+        op.valid("a", (None, op["d"].valid[1]))
 
 
 def _accumulate(op: Subject) -> None:
@@ -111,16 +119,29 @@ def _accumulate(op: Subject) -> None:
     op.valid("a", op["d"].valid)
 
 
+def _random(op: Subject) -> None:
+    op.on_target("a5")
+    op.elements_among("d", _WORDS)
+
+
 def _partial(op: Subject) -> None:
     op.same_elements("d a b")
+    for role in ("a", "b"):
+        extents = zip(op[role].valid, op["d"].valid, strict=True)
+        if any(part and whole and part > whole for part, whole in extents):
+            refuse(
+                f"a valid shape within {spelled(op['d'].valid)} in {role}", spelled(op[role].valid)
+            )
     if "id" in op:
         op.same_elements("id ia ib")
-        op.elements_among("id", ("i16", "ui16", *_WORDS))
+        op.elements_among("id", _INDICES)
 
 
 def _row_broadcast(op: Subject) -> None:
     op.same_elements("d a b")
     op.row_major("d")
+    if not op.mnemonic.endswith(("sub", "mul", "div")):
+        op.valid("a b", (op["d"].valid[0], None))
 
 
 def _col_broadcast(op: Subject) -> None:
@@ -133,10 +154,10 @@ def _reduction(op: Subject) -> None:
     op.row_major("a")
     op.unboxed("a d")
     rows, cols = op["a"].valid
-    op.valid("d", (rows, None) if op.mnemonic.startswith("trow") else (None, cols))
+    op.valid("d", (rows, 1) if op.mnemonic.startswith("trow") else (None, cols))
     if "arg" in op.mnemonic:
         op.same_elements("a value")
-        op.elements_among("d", ("i16", "ui16", *_WORDS) if "value" in op else _WORDS)
+        op.elements_among("d", _INDICES if "value" in op else _WORDS)
     else:
         op.same_elements("a d")
 
@@ -154,6 +175,8 @@ def _histogram(op: Subject) -> None:
 
 def _compare(op: Subject) -> None:
     op.same_elements("a b")
+    if op.target.name == "a2a3":
+        op.valid("b", op["a"].valid)
 
 
 def _convert(op: Subject) -> None:
@@ -183,6 +206,10 @@ def _dequantize(op: Subject) -> None:
     op.elements_among("d scale offset", ("f32",))
 
 
+def _count(extents: Extents) -> int:
+    return math.prod(filter(None, extents))
+
+
 def _quantize_mx(op: Subject) -> None:
     op.on_target("a5")
     if (kind := op.option("quant_type")) not in ("MXFP8", "MXFP4_E2M1"):
@@ -194,6 +221,11 @@ def _quantize_mx(op: Subject) -> None:
     axis = int(op.option("grpAxis")[-1])
     if (op["a"].valid[axis] or 0) % _MX_GROUP:
         refuse(f"whole groups of {_MX_GROUP} along axis {axis}", spelled(op["a"].valid))
+    if None not in op["a"].valid:
+        groups = _count(op["a"].valid) // _MX_GROUP
+        for role in ("exp", "max"):
+            if None not in op[role].valid and _count(op[role].valid) != groups:
+                refuse(f"{groups} valid elements in {role}", spelled(op[role].valid))
     if op.option("interleave") and axis:
         refuse("axis0 with interleave", "axis1")
 
@@ -210,12 +242,17 @@ def _product(op: Subject) -> None:
     found = op.element("a"), op.element("b"), op.element("d")
     if found not in PRODUCTS["mx" if is_scaled else op.target.name]:
         refuse(f"element types that {op.target.name} multiplies", "{} by {} into {}".format(*found))
-    op.same_elements("d c0")
+    op.same_elements("d c0 bias")
     tiles, depth = [op[role] for role in "abd"], op["a"].shape[1]
     shapes = [tile.shape for tile in tiles]
     if not (_chains(*shapes) or _chains(*(tile.valid for tile in tiles))):
         refuse("shapes MxK, KxN and MxN", ", ".join(map(spelled, shapes)))
     op.shape("bias", (1, None))
+    if is_scaled:
+        rows, cols, valid_depth = op["a"].valid[0], op["b"].valid[1], op["a"].valid[1]
+        groups = valid_depth and -(-valid_depth // _MX_GROUP)
+        op.valid("sa", (rows, groups))
+        op.valid("sb", (groups, cols))
     if is_scaled and depth % (2 * _MX_GROUP):
         refuse(f"a multiple of {2 * _MX_GROUP} columns in a", depth)
     if max(extent or 0 for extent in (*op["a"].valid, *op["b"].valid)) > _MAX_PRODUCT_EXTENT:
@@ -230,12 +267,15 @@ def _gather_or_scatter(op: Subject) -> None:
         op.elements_among("d count", _WORDS)
     else:
         op.element_bytes("d", op.bytes("a"))
-        op.elements_among("idx", ("i16", "ui16", *_WORDS))
+        op.elements_among("idx", _INDICES)
 
 
 def _indexed_memory(op: Subject) -> None:
     op.element_bytes("d", op.bytes("a"))
     op.elements_among("idx", _WORDS)
+    tile = op["d" if op.mnemonic == "mgather" else "a"]
+    if op.option("coalesce") == "elem" and isinstance(op.type("idx"), TileType):
+        op.valid("idx", tile.valid)
     if op.mnemonic == "mgather" and isinstance(op.type("idx"), ViewType) != (op["d"].loc == "mat"):
         refuse("a view as idx exactly when d is in mat", op.type("idx"))
 
@@ -273,15 +313,17 @@ TILE_RULES = by_name(
         "tload tstore": _transfer,
         "move": _move,
         "tfillpad": _fill_pad,
-        "ttrans partial": _partial,
+        "ttrans": lambda op: op.same_elements("d a"),
+        "partial": _partial,
         "tconcat tconcatidx": _concatenate,
         "tinterleave tdeinterleave": _interleave,
         "tgetval": _get_element,
         "binary": _binary,
         "unary ternary": _elementwise,
-        "with_scalar": _with_scalar,
+        "with_scalar tneg": _with_scalar,
         "taxpy": _accumulate,
-        "trandom": lambda op: op.elements_among("d", _WORDS),
+        "trandom": _random,
+        "tget_scale_addr": lambda op: op.on_target("a5"),
         "row_broadcast": _row_broadcast,
         "col_broadcast": _col_broadcast,
         "row_reduction col_reduction arg_reduction": _reduction,
