@@ -14,7 +14,7 @@ Extent = tuple[Number, Number]
 POINTWISE_FAMILIES = ("binary", "with_scalar", "ternary", "unary")
 MASK_BITS = 8
 BLOCK_BYTES = 32
-_PACKED = ("i4", "ui4", "f4E2M1x2", "f4E1M2x2")
+PAIRS = ("i4", "ui4", "f4E2M1x2", "f4E1M2x2")
 _SCALE_ORDERS = ("mx_a_zz", "mx_b_nn", "mx_a_nd", "mx_b_dn", "mx_a_dn", "mx_b_nd")
 
 
@@ -92,7 +92,7 @@ def repeated_width(narrow: Tile, op: PTOOp) -> int:
 
 
 def elements_per_column(tile: Tile) -> int:
-    return 2 if tile.element in _PACKED else 1
+    return 2 if tile.element in PAIRS else 1
 
 
 def _cut(env: Environment, extent: Extent, shapes: Iterable[tuple[int, int]]) -> Extent:
@@ -182,6 +182,7 @@ _REGIONS: dict[str, _Region] = {
     **dict.fromkeys(("row_reduction", "col_reduction", "arg_reduction"), _reduction),
     **dict.fromkeys(("load", "store"), _transfer),
     **dict.fromkeys(("tquant.mx", "histogram", "scatter", "sort"), _of("a")),
+    "tmrgsort": _of("d"),
     "convert": _conversion,
     "compare": _comparison,
     "move": _move,
