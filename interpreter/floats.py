@@ -74,11 +74,22 @@ def sum_to_odd(a: Lanes, b: Lanes) -> Lanes:
     return select(is_even & (abs(error) > 0), neighbour, nearest)
 
 
+def add_to_f32(wide: Lanes, narrow: Lanes) -> Lanes:
+    """An f64 plus an f32, rounded once to f32."""
+    total = wide + narrow
+    rounded = total.astype(np.float32)
+    # Rounding twice can go wrong only where the first lands midway between two f32. Such an f64
+    # is not itself an f32, and ends in at least 28 zeros.
+    is_round = (total.view(np.int64) & 0xFFFFFFF) == 0
+    if is_round.any() and (is_round & (total != rounded)).any():
+        return sum_to_odd(wide, narrow.astype(np.float64)).astype(np.float32)
+    return rounded
+
+
 def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     """a × b + c, rounded once, in f32 or f64."""
     if c.dtype == np.float32:
-        exact_product = a.astype(np.float64) * b
-        return sum_to_odd(exact_product, c.astype(np.float64)).astype(np.float32)
+        return add_to_f32(a.astype(np.float64) * b, c)
     if c.ndim == 0:
         return np.float64(_fma_f64(a.item(), b.item(), c.item()))
     return np.array(list(map(_fma_f64, a.tolist(), b.tolist(), c.tolist())), np.float64)

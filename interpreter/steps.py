@@ -3,15 +3,16 @@
 These are the steps of `det.contract`. They leave open which NaN a result is.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..dialects.formats import ElementFormat
+from ..dialects.formats import F32, ElementFormat
 from .codes import Numbers, decode
-from .floats import fma, round_and_flush, sum_to_odd, zero_if_tiny
+from .floats import add_to_f32, round_and_flush, sum_to_odd, zero_if_tiny
 
 Accumulator = NDArray[Any]
 
@@ -91,8 +92,25 @@ def _wrap(acc: Accumulator, a: Group, b: Group) -> Accumulator:
     return (acc + _dots(a.values.astype(np.int64), b.values.astype(np.int64))).astype(np.int32)
 
 
+def _products_stay_normal(lhs: Numbers, rhs: Numbers) -> bool:
+    """Whether every product is zero, or within f32's normal range."""
+    magnitudes = np.abs(lhs), np.abs(rhs)
+    least = math.prod(each.min(initial=np.inf, where=each > 0) for each in magnitudes)
+    return least >= 2.0**F32.emin and math.prod(each.max() for each in magnitudes) <= F32.max_value
+
+
 def _fuse(acc: Accumulator, a: Group, b: Group) -> Accumulator:
-    return fma(a.values, b.values.swapaxes(1, 2), acc)
+    """One fused multiply-add for each k in turn, so the size of a group changes no result."""
+    lhs, rhs = (side.values.transpose(2, 0, 1).copy() for side in (a, b))
+    if max(a.element.bits, b.element.bits) <= 16 and _products_stay_normal(lhs, rhs):
+        # f32 holds such products, so only the additions round.
+        lhs, rhs = lhs.astype(np.float32), rhs.astype(np.float32)
+        for rows, columns in zip(lhs, rhs, strict=True):
+            acc = acc + outer(np.multiply, rows, columns)
+    else:
+        for rows, columns in zip(lhs, rhs, strict=True):
+            acc = add_to_f32(outer(np.multiply, rows, columns), acc)
+    return acc
 
 
 def _pair(acc: Accumulator, a: Group, b: Group) -> Accumulator:
