@@ -1,0 +1,1 @@
+"""The oracle's PTO machine: cores, their memories, and what each op does to them."""
