@@ -24,7 +24,6 @@ _CLEAN_UP = (
 
 
 def _emit(module: ModuleOp, target: Target, entry: str | None) -> ModuleEmitter:
-    module = module.clone()
     function = find_entry(module, entry)
     keep_only_reachable(module, function)
     PassPipeline(cpu_passes(target.machine)).apply(Context(), module)
@@ -64,15 +63,16 @@ def _optimize(emitter: ModuleEmitter) -> tuple[Any, Any]:
 
 def emit_llvm(module: ModuleOp, target: Target, entry: str | None = None) -> str:
     """LLVM IR as the emitter writes it."""
-    return str(_emit(module, target, entry).module)
+    return str(_emit(module.clone(), target, entry).module)
 
 
 def emit_assembly(module: ModuleOp, target: Target, entry: str | None = None) -> str:
-    machine, parsed = _optimize(_emit(module, target, entry))
+    machine, parsed = _optimize(_emit(module.clone(), target, entry))
     return machine.emit_assembly(parsed)
 
 
 def build_image(module: ModuleOp, target: Target, entry: str | None = None) -> Image:
+    """Lowers the module in place."""
     emitter = _emit(module, target, entry)
     machine, parsed = _optimize(emitter)
     return Image(machine.emit_object(parsed), list(emitter.sites), emitter.keeps)

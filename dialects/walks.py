@@ -20,8 +20,11 @@ def ops_in(root: Operation, kind: type[_Op] = Operation) -> list[_Op]:
             found.append(op)  # pyright: ignore[reportArgumentType]
         if op is not root and (following := op.next_op) is not None:
             pending.append(following)
-        for region in reversed(op.regions):
-            pending += (b.first_op for b in reversed(region.blocks) if b.first_op is not None)
+        for region in op.regions[::-1]:
+            block = region.last_block
+            while block is not None:
+                pending += [] if block.first_op is None else [block.first_op]
+                block = block.prev_block
         if not pending:
             return found
         op = pending.pop()

@@ -117,8 +117,9 @@ def _separates(
     """
     bases: set[Polynomial] = set()
     offsets: list[int] = []
-    for access in accesses:
-        index = indexing.polynomial(access.indices[dim])
+    places = dict.fromkeys((each.indices[dim], lanes_along(each, dim)) for each in accesses)
+    for value, lanes in places:
+        index = indexing.polynomial(value)
         base = Polynomial(
             {
                 monomial: factor
@@ -130,7 +131,7 @@ def _separates(
         if (extent := indexing.extent(index - base)) is None:
             return False
         bases.add(base)
-        offsets += [extent[0], extent[1] + lanes_along(access, dim) - 1]
+        offsets += [extent[0], extent[1] + lanes - 1]
     stride = abs(next(iter(bases)).terms.get((variable,), 0))
     return len(bases) == 1 and max(offsets) - min(offsets) < stride
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,7 +43,6 @@ class Polynomial:
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
-        self._hash = hash(frozenset(self.terms.items()))
 
     @staticmethod
     def of(value: Polynomial | Atom | int) -> Polynomial:
@@ -54,19 +53,24 @@ class Polynomial:
     def __hash__(self) -> int:
         return self._hash
 
+    @cached_property
+    def _hash(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Polynomial | int) and self.terms == Polynomial.of(other).terms
 
     def __add__(self, other: Polynomial | int) -> Polynomial:
-        terms = Counter(self.terms)
-        terms.update(Polynomial.of(other).terms)
+        terms = self.terms.copy()
+        for monomial, factor in Polynomial.of(other).terms.items():
+            terms[monomial] = terms.get(monomial, 0) + factor
         return Polynomial(terms)
 
     def __sub__(self, other: Polynomial | int) -> Polynomial:
         return self + other * -1
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
-        terms = Counter[Monomial]()
+        terms = defaultdict[Monomial, int](int)
         for left, left_factor in self.terms.items():
             for right, right_factor in Polynomial.of(other).terms.items():
                 terms[tuple(sorted(left + right, key=hash))] += left_factor * right_factor

@@ -1,7 +1,7 @@
 """The types that `det` computes on, and the base class of its ops."""
 
 from collections.abc import Sequence, Set
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import (
     IndexType,
@@ -34,6 +34,7 @@ FLOAT_BITS: dict[Attribute, int] = {f16: 16, bf16: 16, f32: 32, f64: 64}
 BITS = INTEGER_BITS | FLOAT_BITS
 MAX_LANES = 1024
 
+_SCALAR_CLASSES = frozenset(map(type, BITS))
 _ELEMENTS = ", ".join(map(str, BITS))
 
 
@@ -55,13 +56,22 @@ def element_bytes(value_type: Attribute) -> int:
     return (BITS[element_of(value_type)] + 7) // 8
 
 
+def _is_scalar(value_type: Attribute) -> bool:
+    # The class comes first, since a type with a shape takes long to hash.
+    return type(value_type) in _SCALAR_CLASSES and value_type in BITS
+
+
 def is_lane_type(value_type: Attribute) -> bool:
     """Whether this is one of the scalar types, or a vector of one."""
-    if isa(value_type, VectorType):
+    if isinstance(value_type, VectorType):
         shape = value_type.get_shape()
         fixed = len(shape) == 1 and not value_type.get_num_scalable_dims()
-        return fixed and 0 < shape[0] <= MAX_LANES and value_type.element_type in BITS
-    return value_type in BITS
+        return (
+            fixed
+            and 0 < shape[0] <= MAX_LANES
+            and _is_scalar(element_of(cast(Attribute, value_type)))
+        )
+    return _is_scalar(value_type)
 
 
 def is_buffer_type(value_type: Attribute) -> bool:

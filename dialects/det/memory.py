@@ -208,7 +208,7 @@ class AccessOp(DetOp):
 
     @property
     def indices(self) -> Sequence[SSAValue]:
-        return self.operands[1 : 1 + len(shape_of(self.buffer))]
+        return self.operands[1 : None if self.results else -1]
 
     @property
     def value_type(self) -> Attribute:
@@ -217,10 +217,10 @@ class AccessOp(DetOp):
     def may_fault(self) -> bool:
         return self.clip is None
 
-    def verify_access(self, index_count: int) -> None:
+    def verify_access(self) -> None:
         expect_buffer_type(self.buffer.type)
         rank, element = len(shape_of(self.buffer)), element_of(self.buffer.type)
-        expect(index_count == rank, f"{rank} indices", index_count)
+        expect(len(self.indices) == rank, f"{rank} indices", len(self.indices))
         for operand in self.indices:
             expect(operand.type == index, index, operand.type)
         expect_lane_type(self.value_type)
@@ -270,7 +270,7 @@ class LoadOp(AccessOp):
         return self.result.type
 
     def verify_(self) -> None:
-        self.verify_access(len(self.place))
+        self.verify_access()
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:
@@ -302,7 +302,7 @@ class StoreOp(AccessOp):
         return self.value.type
 
     def verify_(self) -> None:
-        self.verify_access(len(self.place))
+        self.verify_access()
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:

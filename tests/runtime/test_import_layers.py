@@ -39,3 +39,15 @@ def test_a_dialect_loads_neither_llvm_nor_the_other_dialect(dialect, other):
     unwanted = {"llvmlite", "ml_dtypes", f"t81.dialects.{other}"}
     script = f"import sys, t81.dialects.{dialect}; print({unwanted} & set(sys.modules))"
     assert run_python(script) == "set()"
+
+
+def test_a_det_program_compiles_without_the_other_dialects():
+    unwanted = {"t81.dialects.ace", "t81.dialects.mx", "t81.passes.contraction", "t81.arrays"}
+    script = f"""
+import sys, t81.tools.run_driver, t81.runtime.frontend
+from t81.backends.cpu import emit_llvm
+from t81.backends.host import portable_target
+from t81.dialects.source.parser import parse_module
+emit_llvm(parse_module("func.func @main() {{ return }}", "empty.mlir"), portable_target())
+print({unwanted} & set(sys.modules))"""
+    assert run_python(script) == "set()"
