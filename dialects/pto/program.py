@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
@@ -45,6 +46,13 @@ class Program:
     @property
     def functions(self) -> list[FuncOp]:
         return [function for function in (self.cube, self.vector) if function]
+
+    @cached_property
+    def tile_types(self) -> set[TileType]:
+        types = (
+            each for holder in self.functions for op in pto_ops(holder) for each in op.operand_types
+        )
+        return {each for each in types if isinstance(each, TileType)}
 
     @staticmethod
     def has_flags(function: FuncOp) -> bool:

@@ -26,9 +26,28 @@ def held_type(element: str, element_bytes: int) -> Attribute:
     return _FLOATS.get(element) or INTEGERS_BY_BYTES[element_bytes]
 
 
+class _RowsInBoxes(Layout):
+    """The same boxes in the same places, but each of them row-major."""
+
+    @property
+    def strides(self) -> tuple[int, int, int, int]:
+        return *super().strides[:2], self.cell[1], 1
+
+
 def stored_layout(program: Program, tile: Tile) -> Layout:
-    """The layout in which compiled code keeps a tile's elements."""
-    return tile.layout
+    """The layout in which compiled code keeps a tile's elements.
+
+    A product reads rows of its right side, whose boxes hold columns. The order within a box cannot
+    show if all the right tiles of a program agree on it, since their addresses are whole boxes.
+    """
+    if tile.memory != "right":
+        return tile.layout
+    layouts = (each.layout for each in program.tile_types if each.loc == "right")
+    boxes = {(each.cell, each.element_bytes, each.slayout) for each in layouts}
+    is_hidden = (
+        len(boxes) == 1 and tile.layout.cell == tile.layout.box and tile.layout.fractal == 512
+    )
+    return _RowsInBoxes(*tile.layout) if is_hidden else tile.layout
 
 
 class TileBuffer:
@@ -74,6 +93,7 @@ class GlobalMatrix(NamedTuple):
     array: Value
     """The argument's bytes."""
     element: str
+    order: str
     part: GlobalPart
     """Every number in it is a `Value`."""
 
