@@ -1,5 +1,1 @@
 """The oracle: what every op means, stated plainly and apart from its lowering."""
-
-from .oracle import run
-
-__all__ = ["run"]

@@ -5,7 +5,7 @@ from threading import Event
 from typing import Any
 
 from ..dialects.values import Stored
-from ..interpreter import run
+from ..interpreter.oracle import run
 from .float_mode import default_float_mode
 from .frontend import load, signature_of
 from .source import Source

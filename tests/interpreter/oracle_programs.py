@@ -4,7 +4,7 @@ import numpy as np
 
 from t81.dialects.source.parser import parse_module
 from t81.dialects.values import Stored
-from t81.interpreter import run
+from t81.interpreter.oracle import run
 
 
 def program(arguments, body, results="", more=""):

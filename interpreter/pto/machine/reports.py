@@ -1,0 +1,141 @@
+"""Races and hangs, in the user's terms."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ....dialects.diagnostics import Fault
+from ....dialects.pto_machine.actions import Flag, GetToken, TilePart
+from ....dialects.pto_machine.targets import FLAG_IDS
+from .clocks import Event, Lane
+from .footprints import Footprint
+from .races import Conflict
+from .signals import Need
+from .steps import Argument, Site
+
+_VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
+
+
+class Waiter(NamedTuple):
+    core: str
+    site: Site
+    need: Need
+    peer: str
+    """The first that is behind."""
+    count: int
+    """That peer's signals so far."""
+    peer_has_ended: bool
+    blocked_pipes: Sequence[tuple[Flag | GetToken, Site]]
+
+
+def core_name(lane: Lane) -> str:
+    return f"{lane.core} of block {lane.block}"
+
+
+def _flag(verb: str, flag: Flag) -> str:
+    return f"pto.{verb}_flag[<PIPE_{flag.source}>, <PIPE_{flag.destination}>, <EVENT_ID{flag.id}>]"
+
+
+def race(conflict: Conflict, arguments: Sequence[Argument], used: Collection[Flag]) -> Fault:
+    earlier, later, (mode, part, _) = conflict.earlier, conflict.later, conflict.access
+    first, last = conflict.bytes
+    if isinstance(part, TilePart):
+        place = f"bytes {first} to {last} of {part.memory} memory"
+    else:
+        name, address, _ = argument = arguments[part.argument]
+        place = f"bytes {first - address} to {last - address} of '{name}'"
+        for other in arguments:
+            if other != argument and 0 <= first - other.address < other.size:
+                place += f" (shared with '{other.name}')"
+    on_one_core = core_name(earlier.lane) == core_name(later.lane)
+
+    def named(event: Event) -> str:
+        core = "" if on_one_core else f" of {core_name(event.lane)}"
+        return f"{event.site} on PIPE_{event.pipe}{core}"
+
+    message = (
+        f"expected {_remedy(conflict, on_one_core, used)}, found a race: {named(later)} "
+        f"{_VERBS[mode]} {place}, which {named(earlier)} {_VERBS[conflict.earlier_mode]}"
+    )
+    return Fault("race", message, later.site.position)
+
+
+def _remedy(conflict: Conflict, on_one_core: bool, used: Collection[Flag]) -> str:
+    earlier, later = conflict.earlier, conflict.later
+    after, before = f"after {earlier.site.line}", f"before {later.site.line}"
+    if earlier.lane.block != later.lane.block:
+        are_writes = "read" not in (conflict.earlier_mode, conflict.access.mode)
+        other = "only atomic updates" if are_writes else "no writes"
+        return (
+            f"a pto.syncall between the two blocks' accesses, or {other} to bytes that they share"
+        )
+    if not on_one_core:
+        return f"a pto.sync.set <PIPE_{earlier.pipe}> {after} and its pto.sync.wait {before}"
+    if earlier.lane is later.lane:
+        return f"pto.barrier <PIPE_{later.pipe}> {before}"
+    flags = [Flag(earlier.pipe, later.pipe, id) for id in range(FLAG_IDS)]
+    flag = next((each for each in flags if each not in used), flags[0])
+    return f"{_flag('set', flag)} {after} and its pto.wait_flag {before}"
+
+
+def use_after_free(use: Site, free: Site, memory: str, slot: Footprint) -> Fault:
+    message = (
+        f"expected a popped tile to be used only until it is freed, found a race: {use} uses the "
+        f"slot at bytes {slot.start} to {slot.end - 1} of {memory} memory, which {free} gave back"
+    )
+    return Fault("race", message, use.position)
+
+
+def flag_set_twice(flag: Flag, again: Site, first: Site | None, wait: Site | None) -> Fault:
+    """Either the first set is still up, or the wait that lowered it may come too late."""
+    if first:
+        expected, found = "a wait for each set of a flag", f"after {first} with no wait between"
+    else:
+        back = Flag(flag.destination, flag.source, flag.id)
+        expected = f"a flag such as {_flag('set', back)} to order a wait before the next set"
+        found = f"perhaps before {wait} has lowered it"
+    message = f"expected {expected}, found {_flag('set', flag)} setting it twice, {found}"
+    return Fault("race", message, again.position)
+
+
+def flag_left_set(flag: Flag, site: Site) -> Fault:
+    message = (
+        f"expected {_flag('wait', flag)} before the kernel ends, found the flag left set, "
+        "where it would let a later kernel's wait pass too early"
+    )
+    return Fault("race", message, site.position)
+
+
+def _waits(blocked: Sequence[tuple[Flag | GetToken, Site]]) -> list[str]:
+    return [
+        f"PIPE_{wanted.destination} waits in {site} for {_flag('set', wanted)}"
+        if isinstance(wanted, Flag)
+        else f"PIPE_{wanted.pipe} waits in {site} for a release of buffer {wanted.id}"
+        for wanted, site in blocked
+    ]
+
+
+def stuck_pipes(
+    core: Lane, blocked: Sequence[tuple[Flag | GetToken, Site]], stalled_at: Site | None
+) -> Fault:
+    stall = f"nothing is issued after {stalled_at}" if stalled_at else "the kernel has ended"
+    message = (
+        f"expected a set for each wait, found a hang on {core_name(core)}: "
+        f"{'; '.join(_waits(blocked))}; and {stall}"
+    )
+    return Fault("hang", message, blocked[0][1].position)
+
+
+def stuck_cores(waiters: Sequence[Waiter], total: int) -> Fault:
+    """`waiters` is the first few of that many."""
+    parts: list[str] = []
+    for core, site, need, peer, count, has_ended, blocked_pipes in waiters:
+        id = f" (id {need.wait.id})" if "semaphore" in need.wait.channel else ""
+        parts.append(
+            f"{core} waits in {site} for signal {need.count} on {need.wait.channel}{id} from "
+            f"{peer}, which has {'ended after' if has_ended else 'sent'} {count}"
+        )
+        parts += (f"its {each}" for each in _waits(blocked_pipes))
+    if total > len(waiters):
+        parts.append(f"and {total - len(waiters)} more cores wait")
+    message = f"expected a signal for each wait, found a hang: {'; '.join(parts)}"
+    return Fault("hang", message, waiters[0].site.position)

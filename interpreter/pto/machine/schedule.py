@@ -1,0 +1,108 @@
+"""Gives the cores their turns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ....dialects.diagnostics import Fault
+from ....dialects.pto_machine.actions import spans_blocks
+from ....dialects.pto_machine.cores import Block
+from ....dialects.pto_machine.targets import Target
+from . import reports
+from .clocks import Lane
+from .core import Core
+from .races import Races
+from .signals import Need, Signals
+from .steps import Argument, Site, Step
+
+_REPORTED_WAITERS = 6
+
+
+class _Waiting(NamedTuple):
+    core: Core
+    run: Iterator[tuple[Need, Site]]
+    need: Need
+    site: Site
+
+
+class Machine:
+    """One launch. `flagged` says whether the cube's function, and the vector cores', has flags.
+
+    Cores take turns in order, each until it must wait for another or ends. A block's cores go on
+    doing so until all have ended or one waits for other blocks; then the next block starts.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        block: Block,
+        blocks: int,
+        arguments: Sequence[Argument],
+        flagged: tuple[bool, bool],
+    ) -> None:
+        self._block = block
+        self._blocks = blocks
+        self._flagged = flagged
+        self._races = Races(target, arguments)
+        self._signals = Signals(block, blocks)
+
+    @property
+    def blocks_are_independent(self) -> bool:
+        """After a run: whether its blocks give the same result in any order, or all at once."""
+        return not (self._races.shares_atomics or self._signals.have_crossed_blocks)
+
+    @property
+    def out_of_order(self) -> Site | None:
+        """After a run: the first op to run before a conflicting op that its core issued earlier."""
+        return self._races.out_of_order
+
+    @property
+    def ran_in_program_order(self) -> bool:
+        return self.out_of_order is None
+
+    def run(self, streams: Iterable[Iterator[Step]]) -> None:
+        """Takes each core's stream only when that core starts. A race or a hang is a `Fault`."""
+        streams, waiting = iter(streams), dict[int, _Waiting]()
+        for block in range(self._blocks):
+            own: dict[int, _Waiting] = {}
+            for place in range(self._block.size):
+                number = self._block.core_number(block, place)
+                lane = Lane(block, self._block.core_name(place), "S")
+                is_flagged = self._flagged[place >= self._block.cubes]
+                core = Core(number, lane, is_flagged, self._races, self._signals)
+                if stop := next(run := core.run(next(streams)), None):
+                    own[number] = _Waiting(core, run, *stop)
+            _take_turns(own)
+            if own and not any(spans_blocks(each.need.wait.peers) for each in own.values()):
+                raise self._hang(own)
+            waiting |= own
+        _take_turns(waiting)
+        if waiting:
+            raise self._hang(waiting)
+
+    def _hang(self, waiting: dict[int, _Waiting]) -> Fault:
+        waiters: list[reports.Waiter] = []
+        for core, _, need, site in islice(waiting.values(), _REPORTED_WAITERS):
+            peer, count = next(self._signals.missing(need))
+            block, place = divmod(peer, self._block.size)
+            peer_name = reports.core_name(Lane(block, self._block.core_name(place), "S"))
+            name, pipes = reports.core_name(core.scalar.lane), core.blocked_pipes()
+            waiters.append(
+                reports.Waiter(name, site, need, peer_name, count, peer not in waiting, pipes)
+            )
+        return reports.stuck_cores(waiters, len(waiting))
+
+
+def _take_turns(waiting: dict[int, _Waiting]) -> None:
+    """Until none of them can go on. Those that end are removed."""
+    any_ran = bool(waiting)
+    while any_ran:
+        any_ran = False
+        for number, (core, run, need, _) in list(waiting.items()):
+            if (stop := next(run, None)) is None:
+                del waiting[number]
+            elif stop[0] is not need:
+                waiting[number] = _Waiting(core, run, *stop)
+            else:
+                continue
+            any_ran = True
