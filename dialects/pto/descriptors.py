@@ -13,6 +13,7 @@ from ..pto_machine.layouts import Layout, Number
 from ..pto_machine.targets import Target
 from .constants import constant_of
 from .elements import element_bytes, element_name
+from .legal_elements import FP4
 from .ops import PTOOp
 from .types import MultiTileType, PointerType, TileType, ViewType
 
@@ -38,6 +39,22 @@ class Tile(NamedTuple):
     def span(self) -> int:
         """The bytes from its first element to its last."""
         return self.layout.span(*self.shape)
+
+    @property
+    def packing(self) -> tuple[int, int]:
+        """How many of the rows and columns that a program counts share one byte.
+
+        On the cube, ptoas counts FP4 by the number, and pairs lie along the lines of the boxes.
+        Everywhere else, the fields of this descriptor included, a pair counts as one.
+        """
+        if self.element not in FP4 or self.memory == "vec":
+            return 1, 1
+        return (2, 1) if self.layout.slayout == "col_major" else (1, 2)
+
+    def packed(self, rows: Number, cols: Number) -> tuple[Number, Number]:
+        """From a program's count to this descriptor's. Half a byte counts as a whole one."""
+        down, across = self.packing
+        return (rows if down == 1 else (rows + 1) // 2), (cols if across == 1 else (cols + 1) // 2)
 
 
 class Pointer(NamedTuple):
@@ -120,7 +137,10 @@ def tile_at(
         )
     )
     element, layout = element_name(tile.element), layout_on(env.target, tile)
-    return Tile(tile.loc, element, layout, tile.shape, tile.pad, address, rows, cols)
+    written = Tile(tile.loc, element, layout, tile.shape, tile.pad, address, rows, cols)
+    (height, width), (rows, cols) = written.packed(*tile.shape), written.packed(rows, cols)
+    layout = layout._replace(rows=height, cols=width)
+    return written._replace(layout=layout, shape=(height, width), rows=rows, cols=cols)
 
 
 def _extent(env: Environment, given: SSAValue, size: int, what: str) -> Number:
@@ -167,7 +187,7 @@ def _subview(op: PTOOp, env: Environment) -> Tile:
     parent: Tile = env[op.operands[0]]
     row, col, *valid = op.operands[1:]
     window = tile_at(env, op.results[0].type, parent.address, valid)
-    corner = env.number(row), env.number(col)
+    corner = parent.packed(env.number(row), env.number(col))
     for what, start, size, whole, cell in zip(
         ("row", "column"), corner, window.shape, parent.shape, parent.layout.cell, strict=True
     ):
@@ -197,8 +217,16 @@ def _reshape(op: PTOOp, env: Environment) -> Tile:
 
 def _set_valid_shape(op: PTOOp, env: Environment) -> Tile:
     tile: Tile = env[op.operands[0]]
-    rows = _extent(env, op.operands[1], tile.shape[0], "rows")
-    return tile._replace(rows=rows, cols=_extent(env, op.operands[2], tile.shape[1], "columns"))
+    rows, cols = tile.packed(
+        _extent(env, op.operands[1], tile.shape[0] * tile.packing[0], "rows"),
+        _extent(env, op.operands[2], tile.shape[1] * tile.packing[1], "columns"),
+    )
+    return tile._replace(rows=rows, cols=cols)
+
+
+def _valid_shape(op: PTOOp, env: Environment) -> tuple[Number, Number]:
+    tile: Tile = env[op.operands[0]]
+    return tile.rows * tile.packing[0], tile.cols * tile.packing[1]
 
 
 def _assign(op: PTOOp, env: Environment) -> Tile:
@@ -275,9 +303,9 @@ DESCRIBERS: dict[str, Callable[[PTOOp, Environment], Any]] = {
     "copy_tile_descriptor": lambda op, env: env[op.operands[0]],
     "set_validshape": _set_valid_shape,
     "tassign": _assign,
-    "get_validshape": lambda op, env: (env[op.operands[0]].rows, env[op.operands[0]].cols),
-    "tile_valid_rows": lambda op, env: env[op.operands[0]].rows,
-    "tile_valid_cols": lambda op, env: env[op.operands[0]].cols,
+    "get_validshape": _valid_shape,
+    "tile_valid_rows": lambda op, env: _valid_shape(op, env)[0],
+    "tile_valid_cols": lambda op, env: _valid_shape(op, env)[1],
     "addptr": lambda op, env: element_at(env, *op.operands),
     "castptr": _cast_pointer,
     "make_tensor_view": _make_view,

@@ -247,7 +247,7 @@ def _moved(op: TileOp, env: Environment, tiles: _Tiles, extent: Extent) -> _Part
     parts = _over_region(op, env, tiles, extent)
     if "row" in op.roles:
         role = "a" if op.mnemonic == "textract" else "d"
-        corner = env.number(op.roles["row"]), env.number(op.roles["col"])
+        corner = tiles[role].packed(env.number(op.roles["row"]), env.number(op.roles["col"]))
         is_used = env.min(env.min(*extent), 1)
         sides = zip(("row", "column"), corner, extent, tiles[role].shape, strict=True)
         for what, start, count, size in sides:

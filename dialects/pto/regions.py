@@ -15,7 +15,7 @@ POINTWISE_FAMILIES = ("binary", "with_scalar", "ternary", "unary")
 MASK_BITS = 8
 BLOCK_BYTES = 32
 PAIRS = ("i4", "ui4", "f4E2M1x2", "f4E1M2x2")
-_SCALE_ORDERS = ("mx_a_zz", "mx_b_nn", "mx_a_nd", "mx_b_dn", "mx_a_dn", "mx_b_nd")
+_SCALE_ORDERS = ("mx_a_zz", "mx_b_nn", "mx_a_dn", "mx_b_nd")
 
 
 def tiles_of(op: PTOOp, env: Environment) -> dict[str, Tile]:
@@ -37,13 +37,11 @@ def _axes(env: Environment, view: View) -> tuple[list[Axis], list[Axis]]:
 
 
 def _scale_axes(env: Environment, view: View) -> tuple[list[Axis], list[Axis]]:
-    """Views of MX scales ignore their strides."""
+    """These views of MX scales ignore their strides. `mx_a_nd` and `mx_b_dn` follow theirs."""
     is_left = view.order.startswith("mx_a")
     lines, groups = view.sizes if is_left else reversed(view.sizes)
     one, two, sixteen = map(env.number, (1, 2, 16))
-    if view.order in ("mx_a_nd", "mx_b_dn"):
-        along_lines, along_groups = [Axis(lines, groups)], [Axis(groups, one)]
-    elif view.order in ("mx_a_dn", "mx_b_nd"):
+    if view.order in ("mx_a_dn", "mx_b_nd"):
         along_lines = [Axis(lines, two)]
         along_groups = [Axis((groups + 1) // 2, lines * 2), Axis(two, one)]
     else:

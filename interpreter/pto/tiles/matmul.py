@@ -7,7 +7,7 @@
 | with scales | adds the exact sum of 32 products times both scales, itself rounded once to f32 |
 
 M and K are the valid shape of `a`, and N is the valid width of `b`. FP4 is packed along K on both
-sides, the even k in the low bits, so its K is twice the valid width of `a`.
+sides, the even k in the low bits, and its types count numbers, as `Tile.packing` explains.
 """
 
 import numpy as np

@@ -106,7 +106,7 @@ def _move(run: Run) -> None:
 
 
 def _corner(run: Run) -> tuple[int, int]:
-    return int(run.roles["row"]), int(run.roles["col"])
+    return run.tile("a").packed(int(run.roles["row"]), int(run.roles["col"]))
 
 
 def _extract(run: Run) -> None:
