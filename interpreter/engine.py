@@ -76,7 +76,7 @@ class Engine(Interpreter):
         function = SymbolTable.lookup_symbol(self.module, name)
         if not isinstance(function, func.FuncOp) or function.is_declaration:
             raise ProgramError(f"expected a function @{name} with a body, found none")
-        self._plan(function.body)
+        self.plan(function.body)
         return function
 
     def run_ssacfg_region(
@@ -130,7 +130,15 @@ class Engine(Interpreter):
                 raise _fault_at(op, error) from None
         return tuple(yielded(values))
 
-    def _plan(self, region: Region) -> None:
+    def value_of(self, value: SSAValue) -> Any:
+        """In the run that is going on."""
+        return self._values[self._slots[value]]
+
+    def rebind(self, value: SSAValue, held: Any) -> None:
+        self._values[self._slots[value]] = held
+
+    def plan(self, region: Region) -> None:
+        """Prepares a region that is not a function of the module."""
         if region in self._plans or (block := region.first_block) is None:
             return
         arguments = self._define(block.args)
@@ -146,7 +154,7 @@ class Engine(Interpreter):
             error.position = error.position or position_of(op)
             raise
         for region in op.regions:
-            self._plan(region)
+            self.plan(region)
         slots = self._define(op.results)
         results = slots.start if len(op.results) == 1 else slots
         return _Step(op, kernel, self._fetch(op.operands), results, isgeneratorfunction(kernel))
@@ -155,7 +163,7 @@ class Engine(Interpreter):
         holder = self.prepare(op.callee.string_value()) if isinstance(op, func.CallOp) else op
         walk, regions, is_lone = WALKS[op.name], holder.regions, len(op.results) == 1
         for region in regions:
-            self._plan(region)
+            self.plan(region)
 
         def kernel(*operands: Any) -> Any:
             results = follow(walk(regions, operands), self.run_ssacfg_region)

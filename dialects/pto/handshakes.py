@@ -64,6 +64,8 @@ class Handshakes:
             if op.mnemonic in ("reserve_buffer", "import_reserved_buffer")
         }
         self._modes = self._find_modes(cube, vector)
+        gathers = any(op.mnemonic == "syncall" for op in cube + vector)
+        self.spans_blocks = gathers or _ALL_BLOCKS in self._modes.values()
 
     def transfer(self, op: PTOOp) -> Transfer | None:
         return self._transfers.get(op)

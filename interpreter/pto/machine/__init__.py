@@ -5,6 +5,6 @@ run. It does not import xDSL.
 """
 
 from .schedule import Machine
-from .steps import Argument, Site, Step
+from .steps import Argument, Perform, Site, Step
 
-__all__ = ["Argument", "Machine", "Site", "Step"]
+__all__ = ["Argument", "Machine", "Perform", "Site", "Step"]

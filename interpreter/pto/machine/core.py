@@ -17,8 +17,8 @@ from ....dialects.pto_machine.actions import (
     TilePart,
     WaitFlag,
     Work,
-    spans_blocks,
 )
+from ....dialects.pto_machine.cores import spans_blocks
 from . import footprints, reports
 from .clocks import Clock, Event, Lane, knows, learn
 from .races import OnChip, Races

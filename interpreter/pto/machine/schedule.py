@@ -5,8 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ....dialects.diagnostics import Fault
-from ....dialects.pto_machine.actions import spans_blocks
-from ....dialects.pto_machine.cores import Block
+from ....dialects.pto_machine.cores import Block, spans_blocks
 from ....dialects.pto_machine.targets import Target
 from . import reports
 from .clocks import Lane
@@ -30,6 +29,7 @@ class Machine:
 
     Cores take turns in order, each until it must wait for another or ends. A block's cores go on
     doing so until all have ended or one waits for other blocks; then the next block starts.
+    With `together`, the turns go round all blocks from the start.
     """
 
     def __init__(
@@ -39,7 +39,10 @@ class Machine:
         blocks: int,
         arguments: Sequence[Argument],
         flagged: tuple[bool, bool],
+        *,
+        together: bool = False,
     ) -> None:
+        self._together = together
         self._block = block
         self._blocks = blocks
         self._flagged = flagged
@@ -72,9 +75,10 @@ class Machine:
                 core = Core(number, lane, is_flagged, self._races, self._signals)
                 if stop := next(run := core.run(next(streams)), None):
                     own[number] = _Waiting(core, run, *stop)
-            _take_turns(own)
-            if own and not any(spans_blocks(each.need.wait.peers) for each in own.values()):
-                raise self._hang(own)
+            if own and not self._together:
+                _take_turns(own)
+                if own and not any(spans_blocks(each.need.wait.peers) for each in own.values()):
+                    raise self._hang(own)
             waiting |= own
         _take_turns(waiting)
         if waiting:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ....dialects.pto_machine.actions import Await, Peers, Signal, spans_blocks
-from ....dialects.pto_machine.cores import Block
+from ....dialects.pto_machine.actions import Await, Peers, Signal
+from ....dialects.pto_machine.cores import Block, spans_blocks
 from .clocks import Clock, Meetings, learn
 
 
