@@ -5,26 +5,23 @@ The ops are rows of `tile_table.py`, `core_table.py` and `scalar.py`, which name
 
 from xdsl.ir import Dialect
 
-from .attributes import ATTRIBUTES, PIPE_OF_OP_CLASS, EnumAttr
+from .attributes import ATTRIBUTES, ENUMS, PIPE_OF_OP_CLASS, EnumAttr
 from .constants import constant_of
 from .elements import element_bytes, element_name
 from .ops import OLDER_OPS, OPS, ROWS, PTOOp, TileOp, create
 from .refusals import PTOOmissions
 from .scalar import as_arith
 from .target import set_target, target_of
+from .tile_types import MEMORIES, MultiTileType, TileFields, TileType
 from .types import (
     HANDLES,
-    MEMORIES,
     TYPES,
     EventArrayType,
     LocalArrayType,
-    MultiTileType,
     PartitionViewType,
     PointerType,
     StructType,
     TensorViewType,
-    TileFields,
-    TileType,
     ViewFields,
     ViewType,
 )
@@ -32,6 +29,7 @@ from .types import (
 PTO = Dialect("pto", [*OPS.values(), *OLDER_OPS], [*TYPES, *ATTRIBUTES], [PTOOmissions()])
 
 __all__ = [
+    "ENUMS",
     "HANDLES",
     "MEMORIES",
     "OPS",

@@ -8,7 +8,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from .elements import element_bytes, element_name
 from .target import target_of
-from .types import TileType, ViewType
+from .tile_types import TileType
+from .type_text import spell_shape
+from .types import ViewType
 
 _Type = TypeVar("_Type", bound=Attribute)
 
@@ -18,10 +20,6 @@ Extents = Sequence[int | None]
 def refuse(expected: object, found: object) -> NoReturn:
     """Unlike `expect`, this costs nothing while all is well."""
     raise VerifyException(f"expected {expected}, found {found}")
-
-
-def spelled(extents: Extents) -> str:
-    return "x".join("?" if size is None else str(size) for size in extents)
 
 
 def may_equal(first: Extents, second: Extents) -> bool:
@@ -100,12 +98,15 @@ class Subject:
         """An empty region agrees with any, since it makes the op do nothing."""
         for role in self.present(roles):
             if 0 not in (*wanted, *self[role].valid) and not may_equal(self[role].valid, wanted):
-                refuse(f"a valid shape of {spelled(wanted)} in {role}", spelled(self[role].valid))
+                refuse(
+                    f"a valid shape of {spell_shape(wanted)} in {role}",
+                    spell_shape(self[role].valid),
+                )
 
     def shape(self, roles: str, wanted: Extents) -> None:
         for role in self.present(roles):
             if not may_equal(self[role].shape, wanted):
-                refuse(f"a shape of {spelled(wanted)} in {role}", spelled(self[role].shape))
+                refuse(f"a shape of {spell_shape(wanted)} in {role}", spell_shape(self[role].shape))
 
     def row_major(self, roles: str) -> None:
         for role in self.present(roles):

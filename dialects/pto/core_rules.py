@@ -1,24 +1,20 @@
 """What the ops of `core_table.py` require, beyond the kinds of their operands."""
 
+from typing import cast
+
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 from xdsl.traits import IsTerminator
 
 from ..pto_machine.targets import BUFFER_TOKENS, FLAG_IDS
-from .checks import Subject, by_name, may_equal, refuse, spelled
+from .checks import Subject, by_name, may_equal, refuse
 from .constants import constant_of
 from .elements import element_name
 from .legal_elements import FP4
 from .scalar import scalar_cast
-from .types import (
-    EventArrayType,
-    LocalArrayType,
-    MultiTileType,
-    PointerType,
-    StructType,
-    TileType,
-    ViewType,
-)
+from .tile_types import MultiTileType, TileType
+from .type_text import spell_shape
+from .types import EventArrayType, LocalArrayType, PointerType, StructType, ViewType
 
 _LINE_BYTES = 32
 
@@ -63,7 +59,7 @@ def _partition(op: Subject) -> None:
     sizes, declared = [*map(constant_of, op.group("sizes"))], op.typed("result", ViewType).shape
     # Some front ends write a type of another rank. Then only the operands count.
     if len(sizes) == len(declared) and not may_equal(sizes, declared):
-        refuse(f"a result of shape {spelled(sizes)}", spelled(declared))
+        refuse(f"a result of shape {spell_shape(sizes)}", spell_shape(declared))
 
 
 def _view_dimension(op: Subject) -> None:
@@ -103,7 +99,7 @@ def _allocate(op: Subject) -> None:
     _check_place(op, tile.loc, count * tile.layout.size)
     for role, extent in zip(("valid_row", "valid_col"), tile.valid, strict=True):
         if (role in op) != (extent is None):
-            found = f"{'it' if role in op else 'none'} for valid={spelled(tile.valid)}"
+            found = f"{'it' if role in op else 'none'} for valid={spell_shape(tile.valid)}"
             refuse(f"{role} exactly where the type has a ?", found)
 
 
@@ -126,7 +122,7 @@ def _subview(op: Subject) -> None:
     op.both_or_neither("valid_row", "valid_col")
     for axis, role in enumerate(("row", "col")):
         if window.shape[axis] > parent.shape[axis]:
-            refuse(f"a window within {spelled(parent.shape)}", spelled(sizes))
+            refuse(f"a window within {spell_shape(parent.shape)}", spell_shape(sizes))
         _constant_within(op, f"valid_{role}", 0, window.shape[axis])
         cell, start = parent.layout.cell[axis], constant_of(op.values[role]) or 0
         if start < 0 or start % cell:
@@ -177,10 +173,10 @@ def _event_access(op: Subject) -> None:
 
 
 def _struct_access(op: Subject) -> None:
-    field = op.type("struct")
-    for step in op.option("path"):
+    field, path = op.type("struct"), cast(tuple[int, ...], op.option("path"))
+    for step in path:
         if not isinstance(field, StructType) or not 0 <= step < len(field.fields):
-            refuse(f"a path to a field of {op.type('struct')}", list(op.option("path")))
+            refuse(f"a path to a field of {op.type('struct')}", list(path))
         field = field.fields[step]
     _same_type(op, "value" if "value" in op else "result", field)
 
@@ -238,7 +234,7 @@ def _remote_copy(op: Subject) -> None:
     op.same_elements("a d ping pong")
     source, destination = op.typed("a", ViewType).shape, op.typed("d", ViewType).shape
     if source != destination:
-        refuse(f"a shape of {spelled(source)} in d", spelled(destination))
+        refuse(f"a shape of {spell_shape(source)} in d", spell_shape(destination))
 
 
 def _collective(op: Subject) -> None:

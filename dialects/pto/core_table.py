@@ -1,5 +1,7 @@
 """The ops on descriptors and scalars, and those that synchronize. `Row` explains the notation."""
 
+from typing import Any
+
 from ..pto_machine.targets import BUFFER_TOKENS
 from .options import Boolean, Choice, Epilogue, Integer, Integers, Symbol, Text
 from .spec import Row
@@ -16,7 +18,7 @@ _SPLIT = Integer(among=range(5), width=8, required=True)
 _POSITIVE = range(1, 1 << 31)
 _ROOT = Integer(required=True)
 _WAIT = Choice("wait_cmp", required=True)
-_FIFO = {
+_FIFO: dict[str, Any] = {
     "dir_mask": Integer(among=(1, 2, 3), width=8, required=True),
     "slot_size": Integer(among=_POSITIVE, required=True),
     "slot_num": Integer(among=_POSITIVE),
@@ -33,6 +35,7 @@ _SLOTS = "$dir_mask $slot_size $slot_num"
 _LOWERED = f" {{fields({_SLOTS})~<fields($local_slot_num $flag_base $nosplit)>}}"
 _PEER = "<, %peer_local_addr:i32 : !>){..} -> ^"
 _CROSS_CORE = {"": (" $pipe, $event_id{..}", " $pipe, %event_id{..}")}
+_BY_BLOCK = {"": (" $pipe, $event_id{..}", " $pipe, %event_id:index|int< : !>{..}")}
 _STAGED = "(%ping<, %pong>)"
 _COLLECTIVE = f"recv{_STAGED}, group(%group*) : !){{..}}"
 
@@ -125,16 +128,17 @@ CORE_ROWS = [
     Row("buffer_lock", "get_buf rls_buf",
         {"": ("[$op_type, $buf_id<, $mode>]{..}", " $op_type, $buf_id<, $mode>{..}")},
         "Takes or releases a lock, on behalf of a pipe.",
-        op_type=_PIPE_OR_CLASS, buf_id=Integer(among=range(BUFFER_TOKENS), required=True), mode=Integer(0)),
+        op_type=_PIPE_OR_CLASS, mode=Integer(0),
+        buf_id=Integer(among=range(BUFFER_TOKENS), required=True)),
     Row("buffer_lock", "get_buf_dyn rls_buf_dyn",
         {"": ("[$op_type, %buf_id<, $mode>]{..}", " $op_type, %buf_id<, $mode>{..}")},
         "The same, with a computed id.", op_type=_PIPE_OR_CLASS, mode=Integer(0)),
     Row("cross_core", "sync.set sync.wait", _CROSS_CORE,
         "Signals other cores, or waits for them. The id is an option or an operand.",
         pipe=_PIPE, event_id=Integer(among=range(32)), ffts_mode=Integer(2, range(3))),
-    Row("cross_core", "set_cross_block wait_cross_block", _CROSS_CORE, "The same, among blocks.",
+    Row("cross_core", "set_cross_block wait_cross_block", _BY_BLOCK, "The same, among blocks.",
         pipe=_PIPE, event_id=Integer(among=range(16)), ffts_mode=Integer(0, range(3))),
-    Row("cross_core", "set_intra_block wait_intra_block", _CROSS_CORE, "The same, within a block.",
+    Row("cross_core", "set_intra_block wait_intra_block", _BY_BLOCK, "The same, within a block.",
         pipe=_PIPE, event_id=Integer(among=range(32))),
     Row("cross_core", "syncall",
         "(<%workspace:ptr|view<, %used_cores:i32> : !>) mode = $mode, core_type = $core_type{..}",
@@ -177,7 +181,8 @@ CORE_ROWS = [
     Row("fifo", "set_quant_vector", "(%fp : !) {id = $id}{..}",
         "Sets one such factor for each column.", id=_ID),
     Row("fifo", "initialize_l2l_pipe", _LOWERED + "(%local_addr:i32 : !" + _PEER,
-        "A handle on a FIFO whose slots are on chip.", results="pipe", flag_base=Integer(), **_FIFO),
+        "A handle on a FIFO whose slots are on chip.",
+        results="pipe", flag_base=Integer(), **_FIFO),
     Row("fifo", "initialize_l2g2l_pipe",
         _LOWERED + "(%gm_addr:ptr|view : !<, %local_addr:i32 : !>" + _PEER,
         "A handle on one whose slots are in global memory.",

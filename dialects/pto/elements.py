@@ -33,7 +33,7 @@ _SIGNS = {
     "ui": builtin.Signedness.UNSIGNED,
 }
 
-_ELEMENTS: list[tuple[str, Attribute, int]] = [
+_TABLE: list[tuple[str, Attribute, int]] = [
     ("f64", builtin.f64, 8),
     ("f32", builtin.f32, 4),
     ("f16", builtin.f16, 2),
@@ -49,10 +49,10 @@ _ELEMENTS: list[tuple[str, Attribute, int]] = [
     ),
 ]
 
-_BY_SPELLING = {spelling: element for spelling, element, _ in _ELEMENTS}
-_BYTES = {element: size for _, element, size in _ELEMENTS}
+ELEMENTS = {spelling: element for spelling, element, _ in _TABLE}
+_BYTES = {element: size for _, element, size in _TABLE}
 _NAMES = {
-    element: spelling.removeprefix("!pto.").removeprefix("s") for spelling, element, _ in _ELEMENTS
+    element: spelling.removeprefix("!pto.").removeprefix("s") for spelling, element, _ in _TABLE
 }
 
 
@@ -70,6 +70,6 @@ def element_bytes(element: Attribute) -> int:
 
 
 def element_spelled(spelling: str) -> Attribute:
-    if spelling not in _BY_SPELLING:
+    if spelling not in ELEMENTS:
         raise ValueError(f"expected an element type, found '{spelling}'")
-    return _BY_SPELLING[spelling]
+    return ELEMENTS[spelling]

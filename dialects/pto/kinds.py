@@ -1,14 +1,12 @@
 """What an operand or a result may be, and what each role is unless its op says otherwise."""
 
+import re
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import (
-    AnyFloat,
     IndexType,
-    IntegerType,
-    Signedness,
     VectorType,
     f32,
     i1,
@@ -18,26 +16,26 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
-from .elements import is_element
+from .elements import ELEMENTS
+from .tile_types import MEMORIES, MultiTileType, TileType
 from .types import (
     HANDLES,
-    MEMORIES,
     EventArrayType,
     LocalArrayType,
-    MultiTileType,
     PartitionViewType,
     PointerType,
     StructType,
     TensorViewType,
-    TileType,
     ViewType,
 )
 
 
-class Kind(NamedTuple):
+@dataclass(frozen=True)
+class Kind:
     description: str
     admits: Callable[[Attribute], bool]
     only: Attribute | None = None
+    name: str = ""
 
 
 def _exactly(only: Attribute, spelling: str) -> Kind:
@@ -53,14 +51,10 @@ def _tile_in(memories: list[str]) -> Kind:
     return Kind(description, lambda found: isinstance(found, TileType) and found.loc in memories)
 
 
-def _is_number(found: Attribute) -> bool:
-    is_builtin = isinstance(found, IntegerType | AnyFloat)
-    return isinstance(found, IndexType) or (is_builtin and is_element(found))
-
-
-def _is_whole(found: Attribute) -> bool:
-    is_signless = isinstance(found, IntegerType) and found.signedness.data is Signedness.SIGNLESS
-    return isinstance(found, IndexType) or (is_signless and is_element(found))
+def _elements(description: str, names: str, *, or_index: bool = False) -> Kind:
+    """Those whose spelling matches `names`."""
+    admitted = {each for spelling, each in ELEMENTS.items() if re.fullmatch(names, spelling)}
+    return Kind(description, admitted.union([IndexType()] * or_index).__contains__)
 
 
 _KINDS = {
@@ -73,11 +67,11 @@ _KINDS = {
     "array": _instance("a local array", LocalArrayType),
     "events": _instance("an array of flag ids", EventArrayType),
     "struct": _instance("a struct", StructType),
-    "int": Kind("an integer", lambda found: isinstance(found, IntegerType) and is_element(found)),
-    "float": Kind("a float", lambda found: isinstance(found, AnyFloat) and is_element(found)),
-    "scalar": Kind("a scalar", lambda found: isinstance(found, IndexType) or is_element(found)),
-    "whole": Kind("a signless integer or index", _is_whole),
-    "number": Kind("a number", _is_number),
+    "int": _elements("an integer", "[su]?i.*"),
+    "whole": _elements("a signless integer or index", "i.*", or_index=True),
+    "float": _elements("a float", "b?f.*"),
+    "number": _elements("a number", "[^!].*", or_index=True),
+    "scalar": _elements("a scalar", ".*", or_index=True),
     "index": _exactly(IndexType(), "index"),
     "i1": _exactly(i1, "i1"),
     "i32": _exactly(i32, "i32"),
@@ -96,9 +90,9 @@ def kind_named(name: str) -> Kind:
     if memories := [each for each in names if each in MEMORIES]:
         kinds.insert(0, _tile_in(memories))
     if len(kinds) == 1:
-        return kinds[0]
+        return replace(kinds[0], name=name)
     description = " or ".join(kind.description for kind in kinds)
-    return Kind(description, lambda found: any(kind.admits(found) for kind in kinds))
+    return Kind(description, lambda found: any(kind.admits(found) for kind in kinds), name=name)
 
 
 # A role that is not here is a vec tile.

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Self, cast
 
-from xdsl.dialects.builtin import DenseArrayBase, FloatAttr, IntegerAttr, StringAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, DenseArrayBase, FloatAttr, IntegerAttr, StringAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
@@ -26,6 +26,8 @@ from .tile_table import TILE_ROWS
 from .types import PartitionViewType, ViewFields, ViewType
 
 ROWS = [*CORE_ROWS, *TILE_ROWS, *SCALAR_ROWS]
+
+_MAX_ARRANGEMENTS = 1 << 12
 
 
 class PTOOp(Operation):
@@ -85,9 +87,10 @@ class PTOOp(Operation):
         return cls(
             operands=[value for _, value in operands],
             result_types=results or _implied_results(cls, operands, attributes),
-            properties=_roles_property(cls.row, [role for role, _ in operands]),
+            properties=_roles_property(cls.row, tuple(role for role, _ in operands)),
             attributes=modernized(attributes),
             regions=regions,
+            location=UNKNOWN_LOC,
         )
 
     @classmethod
@@ -103,13 +106,13 @@ class PTOOp(Operation):
             stored = STORED_ORDERS.get(cls.mnemonic, written)
             sizes = cast(Any, counts).get_values()
             if len(sizes) != len(stored) or min(sizes) < 0 or sum(sizes) != len(op.operands):
-                refuse(f"a count of the operands in each of {', '.join(stored)}", counts)
+                refuse(f"a count of the operands in each of {', '.join(stored)}", list(sizes))
             names = [role for role, size in zip(stored, sizes, strict=True) for _ in range(size)]
             pairs = sorted(
                 zip(names, op.operands, strict=True), key=lambda pair: written.index(pair[0])
             )
             op.operands = [value for _, value in pairs]
-            op.properties = _roles_property(cls.row, [role for role, _ in pairs])
+            op.properties = dict(_roles_property(cls.row, tuple(role for role, _ in pairs)))
         return op
 
     @classmethod
@@ -186,8 +189,9 @@ def _required(form: Form) -> list[str]:
     return [role for role, operand in form.operands.items() if not operand.is_optional]
 
 
-def _roles_property(row: Row, names: list[str]) -> dict[str, Attribute]:
-    is_usual = len(row.forms) == 1 and tuple(names) == _arrange(row, None)[0]
+@lru_cache(maxsize=_MAX_ARRANGEMENTS)
+def _roles_property(row: Row, names: tuple[str, ...]) -> Mapping[str, Attribute]:
+    is_usual = len(row.forms) == 1 and names == _arrange(row, None)[0]
     return {} if is_usual else {"roles": StringAttr(" ".join(names))}
 
 
@@ -203,7 +207,7 @@ def _in_order(form: Form, names: Sequence[str]) -> bool:
     return list(names) == [role for role, count in counts.items() for _ in range(count)]
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=_MAX_ARRANGEMENTS)
 def _arrange(row: Row, written: str | None) -> tuple[tuple[str, ...], Form]:
     """The role of each operand, and the form that has those roles."""
     if written is None and len(row.forms) > 1:

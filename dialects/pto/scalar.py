@@ -51,8 +51,8 @@ SCALAR_ROWS = [
     Row("scalar", "cmpf", " $predicate %a:float, %b:float{..} : !a",
         "Compares floats. A predicate with no prefix is false for a NaN.", results="i1",
         predicate=Keyword(*_ORDERS, *arith.CMPF_COMPARISON_OPERATIONS, required=True)),
-    Row("scalar", "select", " %condition:i1, %a:number, %b:number{..} : ^", "`a` if true, else `b`.",
-        results="number"),
+    Row("scalar", "select", " %condition:i1, %a:number, %b:number{..} : ^",
+        "`a` if true, else `b`.", results="number"),
     Row("scalar", "index_cast exti", " %a:whole $signedness{..} : ! -> ^",
         "To or from `index`; to a wider integer.", results="whole", signedness=_SIGN),
     Row("scalar", "trunci", " %a:whole{..} : ! -> ^", "To a narrower integer.", results="whole"),
@@ -131,7 +131,7 @@ def as_arith(op: Operation) -> list[Operation] | None:
 
 def _expand(mnemonic: str, op: Any, emit: Callable[..., SSAValue]) -> SSAValue:
     operands, result = op.operands, op.results[0].type
-    is_unsigned = op.option("signedness") == "unsigned"
+    is_unsigned: bool = op.option("signedness") == "unsigned"
     match mnemonic:
         case "constant":
             return emit("constant", op.attributes["value"])
@@ -163,5 +163,5 @@ def _expand(mnemonic: str, op: Any, emit: Callable[..., SSAValue]) -> SSAValue:
         ):
             return emit("index_cast", emit("extui", *operands, i64), result)
         case _:
-            name = _COUNTERPARTS[mnemonic].split()[-is_unsigned]
+            name = _COUNTERPARTS[mnemonic].split()[-1 if is_unsigned else 0]
             return emit(name, *operands, *[result] * (mnemonic in _CASTS))

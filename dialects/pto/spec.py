@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from .kinds import Kind, kind_named
-from .legal_elements import LEGAL_ELEMENTS
 from .options import Option
 from .syntax import Form, compile_form
 
@@ -16,7 +15,8 @@ class Row:
     `syntax` is a template, as `syntax.py` describes, or several under the names of their forms.
     Tile ops have a shorthand, `a, b, [tmp] -> d`, in which a role is a vec tile unless
     `USUAL_KINDS` or a suffix such as `a:left` says otherwise. `results` lists kinds. `in_place`
-    says whether a destination may share bytes with a source.
+    says whether a destination may share bytes with a source. Element types cut across rows, so
+    they have their own table, in `legal_elements.py`.
     """
 
     def __init__(
@@ -50,11 +50,6 @@ class Row:
     @cached_property
     def results(self) -> list[Kind]:
         return [kind_named(name) for name in self.result_kinds]
-
-    def legal_elements(self, mnemonic: str, target: str) -> frozenset[str] | None:
-        """None where a rule of the op's own decides."""
-        by_target = LEGAL_ELEMENTS.get(mnemonic)
-        return by_target[target] if by_target else None
 
 
 def _template(syntax: str) -> str:

@@ -5,10 +5,12 @@ Valid shapes are compared only where the types give them. Scratch tiles may be a
 
 import math
 
-from .checks import Extents, Subject, by_name, may_equal, refuse, spelled
+from .checks import Extents, Subject, by_name, may_equal, refuse
 from .constants import constant_of
 from .legal_elements import CONVERSIONS, FP4, FP8, LEGAL_ELEMENTS, PRODUCTS, ROUTES
-from .types import TileType, ViewType
+from .tile_types import TileType
+from .type_text import spell_shape
+from .types import ViewType
 
 _BYTES = ("i8", "ui8")
 _WORDS = ("i32", "ui32")
@@ -82,7 +84,9 @@ def _fill_pad(op: Subject) -> None:
     if not destination.pad:
         refuse("a tile with a pad value as d", destination)
     if any(new < old for old, new in zip(source.shape, destination.shape, strict=True)):
-        refuse(f"a shape of at least {spelled(source.shape)} in d", spelled(destination.shape))
+        refuse(
+            f"a shape of at least {spell_shape(source.shape)} in d", spell_shape(destination.shape)
+        )
 
 
 def _concatenate(op: Subject) -> None:
@@ -130,7 +134,8 @@ def _partial(op: Subject) -> None:
         extents = zip(op[role].valid, op["d"].valid, strict=True)
         if any(part and whole and part > whole for part, whole in extents):
             refuse(
-                f"a valid shape within {spelled(op['d'].valid)} in {role}", spelled(op[role].valid)
+                f"a valid shape within {spell_shape(op['d'].valid)} in {role}",
+                spell_shape(op[role].valid),
             )
     if "id" in op:
         op.same_elements("id ia ib")
@@ -220,12 +225,12 @@ def _quantize_mx(op: Subject) -> None:
     op.same_elements("a max scaling")
     axis = int(op.option("grpAxis")[-1])
     if (op["a"].valid[axis] or 0) % _MX_GROUP:
-        refuse(f"whole groups of {_MX_GROUP} along axis {axis}", spelled(op["a"].valid))
+        refuse(f"whole groups of {_MX_GROUP} along axis {axis}", spell_shape(op["a"].valid))
     if None not in op["a"].valid:
         groups = _count(op["a"].valid) // _MX_GROUP
         for role in ("exp", "max"):
             if None not in op[role].valid and _count(op[role].valid) != groups:
-                refuse(f"{groups} valid elements in {role}", spelled(op[role].valid))
+                refuse(f"{groups} valid elements in {role}", spell_shape(op[role].valid))
     if op.option("interleave") and axis:
         refuse("axis0 with interleave", "axis1")
 
@@ -246,7 +251,7 @@ def _product(op: Subject) -> None:
     tiles, depth = [op[role] for role in "abd"], op["a"].shape[1]
     shapes = [tile.shape for tile in tiles]
     if not (_chains(*shapes) or _chains(*(tile.valid for tile in tiles))):
-        refuse("shapes MxK, KxN and MxN", ", ".join(map(spelled, shapes)))
+        refuse("shapes MxK, KxN and MxN", ", ".join(map(spell_shape, shapes)))
     op.shape("bias", (1, None))
     if is_scaled:
         rows, cols, valid_depth = op["a"].valid[0], op["b"].valid[1], op["a"].valid[1]

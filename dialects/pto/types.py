@@ -1,228 +1,18 @@
-"""Tiles, views, pointers, scalar storage and handles."""
+"""Pointers, views, scalar storage and handles."""
 
-import re
-from abc import abstractmethod
-from collections.abc import Collection, Sequence
-from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from xdsl.ir import Attribute, Data, TypeAttribute
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from ..pto_machine.layouts import Layout
 from .attributes import ENUMS
-from .elements import BYTE_FLOATS, element_bytes, element_spelled, is_element, opaque_type
-from .scanning import BRACKETED, resume
-
-MEMORIES = ("vec", "mat", "left", "right", "acc", "bias", "scaling")
-
-_Fields = TypeVar("_Fields")
-
-_BODY = re.compile(BRACKETED)
-_IGNORED = re.compile(r'//.*|[\s"]')
-_SHAPED = re.compile(r"((?:(?:\d+|\?)x)*)(.*)")
+from .elements import BYTE_FLOATS, element_spelled, is_element, opaque_type
+from .tile_types import MultiTileType, TileType
+from .type_text import TextType, read_choice, read_number, read_shaped, require, spell_shape
 
 
-class _TextType(Data[_Fields], TypeAttribute):
-    """Read from its text, since MLIR's lexer takes the `0x8` of `valid=0x8` for a number."""
-
-    @classmethod
-    @abstractmethod
-    def read(cls, parts: list[str]) -> _Fields:
-        """`parts` is what the commas separate."""
-
-    @abstractmethod
-    def spell(self) -> str: ...
-
-    @cached_property
-    def _spelling(self) -> str:
-        return f"<{self.spell()}>"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> _Fields:
-        start = parser.pos
-        if not (body := _BODY.match(parser.lexer.input.content, start)):
-            parser.raise_error(f"expected the fields of !{cls.name}, between < and >")
-        text = body[0][1:-1]
-        for alias, meaning in parser.attribute_aliases.items():
-            text = re.sub(rf"{re.escape(alias)}(?![\w.$])", str(meaning), text)
-        try:
-            fields = cls.read(_IGNORED.sub("", text).split(","))
-        except ValueError as error:
-            parser.raise_error(f"!{cls.name}: {error}", start)
-        resume(parser, body.end())
-        return fields
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(self._spelling)
-
-
-def _require(holds: object, expected: str, found: object) -> None:
-    if not holds:
-        raise ValueError(f"expected {expected}, found '{found}'")
-
-
-def _among(what: str, choices: Collection[str], found: str) -> str:
-    _require(found in choices, f"{what} among {', '.join(choices)}", found)
-    return found
-
-
-def _number(what: str, text: str, least: int, most: int = (1 << 63) - 1) -> int:
-    bounds = f"from {least} to {most}" if most < 1 << 62 else f"of at least {least}"
-    _require(text.isdecimal() and least <= int(text) <= most, f"{what} {bounds}", text)
-    return int(text)
-
-
-def _shaped(text: str) -> tuple[list[str], Attribute]:
-    parts = _SHAPED.fullmatch(text)
-    assert parts
-    return parts[1].split("x")[:-1], element_spelled(parts[2])
-
-
-def _spell_shape(shape: Sequence[int | None]) -> str:
-    return "x".join("?" if size is None else str(size) for size in shape)
-
-
-class TileFields(NamedTuple):
-    loc: str
-    element: Attribute
-    shape: tuple[int, int]
-    valid: tuple[int | None, int | None]
-    blayout: str = "row_major"
-    slayout: str = "none_box"
-    fractal: int = 512
-    pad: int = 0
-    compact: int = 0
-
-
-_KEYED = ["loc", "dtype", "rows", "cols", "v_row", "v_col", "blayout", "slayout", "fractal", "pad"]
-_CHOICES = {
-    "blayout": ("row_major", "col_major"),
-    "slayout": ("none_box", "row_major", "col_major"),
-    "fractal": ("32", "512", "1024"),
-    "pad": ("0", "1", "2", "3"),
-    "compact": ("0", "1", "2"),
-}
-
-
-def _compacted(parts: list[str]) -> list[str]:
-    """From the keyed spelling of a tile to the compact one."""
-    keys = [part.partition("=")[0] for part in parts]
-    _require(keys in (_KEYED, [*_KEYED, "compact"]), ", ".join(_KEYED), ", ".join(keys))
-    loc, element, rows, cols, *valid = (part.partition("=")[2] for part in parts[:6])
-    extents = "x".join("?" if size == "-1" else size for size in valid)
-    return [loc, f"{rows}x{cols}x{element}", f"valid={extents}", *parts[6:]]
-
-
-class TileType(_TextType[TileFields]):
-    """A rectangle of elements in one of a core's memories. Ops cover its top-left valid region.
-
-    `pad` is 0 for none, 1 for zero, 2 for the largest value and 3 for the smallest. The keyed
-    spelling, `loc=vec, dtype=f32, rows=8, …`, denotes the same type.
-
-    ```mlir
-    !pto.tile_buf<vec, 8x64xf32, valid=?x40, blayout=row_major, slayout=none_box, fractal=512>
-    ```
-    """
-
-    name = "pto.tile_buf"
-
-    @property
-    def loc(self) -> str:
-        return self.data.loc
-
-    @property
-    def element(self) -> Attribute:
-        return self.data.element
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.data.shape
-
-    @property
-    def valid(self) -> tuple[int | None, int | None]:
-        return self.data.valid
-
-    @property
-    def pad(self) -> int:
-        return self.data.pad
-
-    @property
-    def compact(self) -> int:
-        return self.data.compact
-
-    @cached_property
-    def layout(self) -> Layout:
-        """As written. For a left tile, ptoas puts the target's `blayout` in place of this one."""
-        tile = self.data
-        size = element_bytes(tile.element)
-        return Layout(*tile.shape, size, tile.blayout, tile.slayout, tile.fractal)
-
-    @classmethod
-    def read(cls, parts: list[str]) -> TileFields:
-        _require(len(parts) > 1, "a memory and a shape", parts[0])
-        loc, shaped, *rest = _compacted(parts) if "=" in parts[0] else parts
-        sizes, element = _shaped(shaped)
-        _require(len(sizes) == 2, "rows, columns and an element type", shaped)
-        rows, cols = (_number("a size", size, 1) for size in sizes)
-        given = dict(part.partition("=")[::2] for part in rest)
-        _require(len(given) == len(rest), "each field once", ",".join(rest))
-        extents = given.pop("valid", f"{rows}x{cols}").split("x")
-        _require(len(extents) == 2, "valid rows and columns", "x".join(extents))
-        valid_rows, valid_cols = (
-            None if extent == "?" else _number("a valid extent", extent, 0, size)
-            for extent, size in zip(extents, (rows, cols), strict=True)
-        )
-        for key, value in given.items():
-            _among(key, _CHOICES[_among("a field", _CHOICES, key)], value)
-        return TileFields(
-            _among("a memory", MEMORIES, loc), element, (rows, cols), (valid_rows, valid_cols)
-        )._replace(
-            **{key: int(value) if value.isdigit() else value for key, value in given.items()}
-        )
-
-    def spell(self) -> str:
-        tile = self.data
-        parts = [tile.loc, f"{_spell_shape(tile.shape)}x{tile.element}"]
-        if tile.valid != tile.shape:
-            parts.append(f"valid={_spell_shape(tile.valid)}")
-        for key, default in TileFields._field_defaults.items():
-            if (value := getattr(tile, key)) != default:
-                parts.append(f"{key}={value}")
-        return ", ".join(parts)
-
-
-class MultiTileType(_TextType[tuple[TileType, int]]):
-    """From 2 to 16 equal tiles, one after the other.
-
-    ```mlir
-    !pto.multi_tile_buf<vec, 16x16xf16, count=2>
-    ```
-    """
-
-    name = "pto.multi_tile_buf"
-
-    @property
-    def tile(self) -> TileType:
-        return self.data[0]
-
-    @property
-    def count(self) -> int:
-        return self.data[1]
-
-    @classmethod
-    def read(cls, parts: list[str]) -> tuple[TileType, int]:
-        _require(parts[-1].startswith("count="), "the count last", parts[-1])
-        tile = ",".join(parts[:-1]).removeprefix("!pto.tile_buf<").removesuffix(">")
-        count = _number("a count", parts[-1].removeprefix("count="), 2, 16)
-        return TileType(TileType.read(tile.split(","))), count
-
-    def spell(self) -> str:
-        return f"{self.tile}, count={self.count}"
-
-
-class PointerType(_TextType[Attribute]):
+class PointerType(TextType[Attribute]):
     """An address in global memory. `!pto.ptr<f32>` is the same type.
 
     ```mlir
@@ -239,7 +29,7 @@ class PointerType(_TextType[Attribute]):
     @classmethod
     def read(cls, parts: list[str]) -> Attribute:
         space = ",".join(parts[1:]) or "gm"
-        _require(space == "gm", "gm, since other pointers belong to low-level VPTO code", space)
+        require(space == "gm", "gm, since other pointers belong to low-level VPTO code", space)
         return element_spelled(parts[0])
 
     def spell(self) -> str:
@@ -252,7 +42,7 @@ class ViewFields(NamedTuple):
     layout: str | None = None
 
 
-class ViewType(_TextType[ViewFields]):
+class ViewType(TextType[ViewFields]):
     @property
     def element(self) -> Attribute:
         return self.data.element
@@ -268,17 +58,17 @@ class ViewType(_TextType[ViewFields]):
 
     @classmethod
     def read(cls, parts: list[str]) -> ViewFields:
-        sizes, element = _shaped(parts[0])
-        _require(1 <= len(sizes) <= 5, "a rank from 1 to 5", parts[0])
-        shape = tuple(None if size == "?" else _number("a size", size, 0) for size in sizes)
+        sizes, element = read_shaped(parts[0])
+        require(1 <= len(sizes) <= 5, "a rank from 1 to 5", parts[0])
+        shape = tuple(None if size == "?" else read_number("a size", size, 0) for size in sizes)
         if len(parts) == 1:
             return ViewFields(element, shape)
         layout = ",".join(parts[1:]).removeprefix("#pto.layout<").removesuffix(">")
-        return ViewFields(element, shape, _among("a layout", ENUMS["layout"].values, layout))
+        return ViewFields(element, shape, read_choice("a layout", ENUMS["layout"].values, layout))
 
     def spell(self) -> str:
         layout = f", #pto.layout<{self.layout}>" if self.layout else ""
-        return f"{_spell_shape(self.shape)}x{self.element}{layout}"
+        return f"{spell_shape(self.shape)}x{self.element}{layout}"
 
 
 class TensorViewType(ViewType):
@@ -303,7 +93,7 @@ class PartitionViewType(ViewType):
     name = "pto.partition_tensor_view"
 
 
-class LocalArrayType(_TextType[tuple[Attribute, tuple[int, ...]]]):
+class LocalArrayType(TextType[tuple[Attribute, tuple[int, ...]]]):
     """An array of scalars that belongs to one core.
 
     ```mlir
@@ -323,15 +113,15 @@ class LocalArrayType(_TextType[tuple[Attribute, tuple[int, ...]]]):
 
     @classmethod
     def read(cls, parts: list[str]) -> tuple[Attribute, tuple[int, ...]]:
-        sizes, element = _shaped(",".join(parts))
-        _require(sizes, "a rank of at least 1", parts[0])
-        return element, tuple(_number("a size", size, 1) for size in sizes)
+        sizes, element = read_shaped(",".join(parts))
+        require(sizes, "a rank of at least 1", parts[0])
+        return element, tuple(read_number("a size", size, 1) for size in sizes)
 
     def spell(self) -> str:
-        return f"{_spell_shape(self.shape)}x{self.element}"
+        return f"{spell_shape(self.shape)}x{self.element}"
 
 
-class EventArrayType(_TextType[int]):
+class EventArrayType(TextType[int]):
     """An array of flag ids.
 
     ```mlir
@@ -347,7 +137,7 @@ class EventArrayType(_TextType[int]):
 
     @classmethod
     def read(cls, parts: list[str]) -> int:
-        return _number("a size", ",".join(parts), 1)
+        return read_number("a size", ",".join(parts), 1)
 
     def spell(self) -> str:
         return str(self.size)

@@ -83,6 +83,7 @@ class _SourceParser(ExactFloatParser):
         self._input = Input(text, name)
         self._file = StringAttr(name)
         self._line_starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
+        self._number = cache(IntAttr)
         self._first_uses: dict[SSAValue, Span[str]] = {}
         self._written_names: dict[SSAValue, str] = {}
         self._enter(ChainMap())
@@ -138,7 +139,12 @@ class _SourceParser(ExactFloatParser):
 
     def _location(self, offset: int) -> FileLineColLoc:
         _, line, column = self.position(offset)
-        return FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+        # The constructor's checks would take a tenth of the time spent parsing.
+        location = object.__new__(FileLineColLoc)
+        vars(location).update(
+            filename=self._file, line=self._number(line), column=self._number(column)
+        )
+        return location
 
     def parse_operation(self) -> Operation:
         self._op_starts.append(self.pos)
