@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import PassPipeline
 
 from ..dialects.entry import find_entry, keep_only_reachable
-from ..passes.pipelines import cpu_passes
+from ..passes.pipelines import cpu_passes, pto_lowering
 from .frame import Image
 from .host import Target
 from .llvm.module import ModuleEmitter
@@ -24,6 +24,7 @@ _CLEAN_UP = (
 
 
 def _emit(module: ModuleOp, target: Target, entry: str | None) -> ModuleEmitter:
+    pto_lowering(target.machine, entry=entry).apply(Context(), module)
     function = find_entry(module, entry)
     keep_only_reachable(module, function)
     PassPipeline(cpu_passes(target.machine)).apply(Context(), module)

@@ -54,6 +54,13 @@ class Fault(Diagnostic):
         self.args = (kind, message)
 
 
+class KernelWarning(UserWarning):
+    """A run gave a result that real hardware might not. Reads `file:line:column: warning: …`."""
+
+    def __init__(self, message: str, position: Position | None = None) -> None:
+        super().__init__(f"{position}: warning: {message}" if position else f"warning: {message}")
+
+
 def fill_message(template: str, values: Iterable[object]) -> str:
     """Puts one value in place of each `{}`. Unlike `str.format`, it leaves all else as text."""
     first, *rest = template.split("{}")

@@ -1,5 +1,6 @@
 """Which function of a module runs, and whether it can."""
 
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from xdsl.dialects.builtin import ModuleOp
@@ -20,6 +21,19 @@ _UPSTREAM_OPS = (
     *("func.call", "func.return"),
     *("scf.for", "scf.if", "scf.while", "scf.condition", "scf.yield"),
 )
+
+
+def holds_pto(module: ModuleOp) -> bool:
+    """Whether it is a PTO program, whose entry `pto.program` finds."""
+    return any(
+        name.startswith("pto.")
+        for op in module.walk()
+        for name in (op.name, *op.attributes, *(each.name for each in _argument_types(op)))
+    )
+
+
+def _argument_types(op: Operation) -> Sequence[Attribute]:
+    return op.function_type.inputs.data if isinstance(op, FuncOp) else ()
 
 
 def find_entry(module: ModuleOp, name: str | None) -> FuncOp:

@@ -65,14 +65,18 @@ class ConvertArithToDet(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for each in ops_in(op):
             if each.dialect_name() == "arith":
-                try:
-                    _convert(each)
-                except VerifyException as error:
-                    message = f"'{each.name}' cannot run: {error}"
-                    raise ProgramError(message, position_of(each)) from None
+                convert_arith(each)
 
 
-def _convert(op: Operation) -> None:
+def convert_arith(op: Operation) -> Value:
+    """Replaces the op, and gives its result."""
+    try:
+        return _convert(op)
+    except VerifyException as error:
+        raise ProgramError(f"'{op.name}' cannot run: {error}", position_of(op)) from None
+
+
+def _convert(op: Operation) -> Value:
     b, previous, result_type = Builder(op), op.prev_op, op.result_types[0]
     operands = b.wrap(op.operands)
     if isinstance(op, arith.ConstantOp):
@@ -91,6 +95,7 @@ def _convert(op: Operation) -> None:
             each.verify_()
         built = built.prev_op
     replace(op, [result])
+    return result
 
 
 def _constant_bytes(op: arith.ConstantOp) -> det.BitsAttr:

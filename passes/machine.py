@@ -22,6 +22,9 @@ class Machine:
     """Whether it converts between f16 and f32."""
 
 
+ACE_MACHINE = Machine(vector_bits=512, registers=32, fma=True)
+
+
 @cache
 def host_features() -> frozenset[str]:
     """LLVM's names for the features that this processor has."""

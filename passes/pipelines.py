@@ -14,7 +14,7 @@ from .det_simplify import DetSimplify
 from .det_split_loops import DetSplitLoops
 from .det_thread_loops import DetThreadLoops
 from .det_vectorize_loops import DetVectorizeLoops
-from .machine import Machine
+from .machine import ACE_MACHINE, Machine
 from .machine_pass import MachinePass
 from .universe import UNIVERSE
 
@@ -32,10 +32,16 @@ def _on_demand(pass_name: str, *op_prefixes: str, **options: object) -> ModulePa
     return OnDemand()
 
 
+def pto_lowering(machine: Machine, blocks: int = 1, entry: str | None = None) -> ModulePass:
+    options = asdict(machine)
+    return _on_demand("convert-pto-to-det", "pto.", blocks=blocks, entry=entry, **options)
+
+
 def det_passes(machine: Machine, *, for_ace: bool = False) -> tuple[ModulePass, ...]:
     """`for_ace` turns all the products that it can into ACE's instructions, and keeps those."""
     only_profile = None if for_ace else "sde"
     return (
+        pto_lowering(machine),
         _on_demand("convert-mx-to-ace", "mx.matmul", "ace.matmul", only_profile=only_profile),
         _on_demand("convert-arith-to-det", "arith."),
         ConvertScfToDet(),
@@ -65,13 +71,12 @@ def cpu_passes(machine: Machine) -> tuple[ModulePass, ...]:
 
 def ace_passes() -> tuple[ModulePass, ...]:
     """For one thread of ACE hardware: down to portable `det` and instructions on registers."""
-    machine = Machine(vector_bits=512, registers=32, fma=True)
     assign_registers = _on_demand("ace-assign-registers", "ace.")
-    return *det_passes(machine, for_ace=True), *_machine_passes(machine), assign_registers
+    return *det_passes(ACE_MACHINE, for_ace=True), *_machine_passes(ACE_MACHINE), assign_registers
 
 
 class LowerToDet(MachinePass):
-    """Converts `arith`, `scf.for`, `mx` and `ace`, makes tasks resumable, simplifies and fuses."""
+    """Converts `pto`, `arith`, `scf.for`, `mx` and `ace`, resumes tasks, simplifies and fuses."""
 
     name = "lower-to-det"
 

@@ -1,7 +1,7 @@
 """Compiles programs, caches their code and launches them."""
 
-from ..dialects.diagnostics import Fault, ProgramError
+from ..dialects.diagnostics import Fault, KernelWarning, ProgramError
 from .kernel import Kernel, compile
 from .mxarray import MXArray
 
-__all__ = ["Fault", "Kernel", "MXArray", "ProgramError", "compile"]
+__all__ = ["Fault", "Kernel", "KernelWarning", "MXArray", "ProgramError", "compile"]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from ..backends.frame import ENTRY_SYMBOL, Image
 from ..dialects.diagnostics import Fault
-from ..passes.machine import host_features
+from ..passes.machine import ACE_MACHINE, Machine, host_features
 from .ace_processor import missing_from_host
 from .linker import ENTRY_TYPE
 
@@ -61,6 +61,10 @@ class AceToolchain:
     version: str
     features: tuple[str, ...]
     """The processor's. Like `version`, they only tell entries of the cache apart."""
+
+    @property
+    def machine(self) -> Machine:
+        return ACE_MACHINE
 
     def build(self, module: ModuleOp, entry: str) -> Image:
         from ..backends.c.module import emit_c

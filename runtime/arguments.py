@@ -1,5 +1,6 @@
 """Checks what a user passes for a scalar or an array, and gives it the form that engines take."""
 
+import math
 import numbers
 from typing import Any
 
@@ -18,7 +19,11 @@ def refusal(parameter: Parameter, found: str, kind: str = "value") -> Fault:
 
 
 def check_shape(parameter: Parameter, shape: tuple[int, ...]) -> None:
-    if len(shape) != len(parameter.shape) or any(
+    if parameter.is_pointer:
+        wanted = math.prod(shape if None in parameter.shape else filter(None, parameter.shape))
+        if (count := math.prod(shape)) != wanted:
+            raise refusal(parameter, f"{count} elements, not {wanted}", "shape")
+    elif len(shape) != len(parameter.shape) or any(
         wanted is not None and wanted != size
         for wanted, size in zip(parameter.shape, shape, strict=True)
     ):

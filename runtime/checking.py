@@ -116,12 +116,20 @@ def check_passes(source: Source, arguments: Sequence[Any], passes: Iterable[Modu
     gives other bits or another fault. The arguments are left as they are.
     """
     # A cached run uses the rest of this module, and must not load xDSL.
+    from ..dialects.entry import holds_pto
     from ..dialects.source.parser import make_context
-    from .frontend import load
+    from .frontend import isolate_entry, parse
 
-    expected = observe(Kernel(load_engine(source, "oracle")), deepcopy(arguments))
-    module, function = load(source)
-    entry, context = function.sym_name.data, make_context()
+    oracle = Kernel(load_engine(source, "oracle"))
+    pairs = zip(arguments, oracle.signature.parameters, strict=True)
+    arguments = [np.ravel(each) if parameter.is_pointer else each for each, parameter in pairs]
+    expected = observe(oracle, deepcopy(arguments))
+    module, entry, context = parse(source), oracle.signature.name, make_context()
+    if not holds_pto(module):
+        isolate_entry(module, source)
+    elif expected.fault and expected.fault.kind in ("race", "hang"):
+        # It is the launcher that finds these, not the lowered code.
+        raise expected.fault
     for number, module_pass in enumerate(passes, 1):
         culprit = f"pass {number}, {module_pass.name},"
         module_pass.apply(context, module)

@@ -9,19 +9,33 @@ from ..dialects.diagnostics import ProgramError
 from ..dialects.entry import find_entry, keep_only_reachable
 from ..dialects.locations import position_of
 from ..dialects.source.names import argument_names
-from ..dialects.source.parser import parse_module
+from ..dialects.source.parser import make_context, parse_unverified
+from ..dialects.source.verifier import verify_module
 from ..dialects.storage import StoredType, is_stored, shape_of
 from .signature import Parameter, Signature
 from .source import Source
 
 
-def load(source: Source) -> tuple[ModuleOp, FuncOp]:
-    module = parse_module(source.text, source.name)
+def parse(source: Source) -> ModuleOp:
+    module = parse_unverified(source.text, source.name, make_context())
+    if source.target is not None:
+        from ..dialects.pto import set_target
+
+        set_target(module, source.target)
+    verify_module(module)
     for op in module.walk() if source.is_generated else ():
         op.location = UnknownLoc()
+    return module
+
+
+def isolate_entry(module: ModuleOp, source: Source) -> FuncOp:
+    """For any program but a PTO kernel."""
     function = find_entry(module, source.entry)
+    if source.blocks != 1:
+        message = f"expected a PTO kernel for {source.blocks} blocks, found another kind of program"
+        raise ProgramError(message, position_of(function))
     keep_only_reachable(module, function)
-    return module, function
+    return function
 
 
 def signature_of(function: FuncOp) -> Signature:

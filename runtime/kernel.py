@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..dialects.diagnostics import Fault, Position
+from ..dialects.pto_machine.cores import MAX_BLOCKS
 from ..dialects.source.text import read_source
 from ..dialects.values import Stored
 from .arguments import as_held, as_numpy, as_scalar, as_tensor, check_shape, refusal
@@ -30,19 +32,25 @@ def compile(
     *,
     threads: int | None = None,
     entry: str | None = None,
+    blocks: int = 1,
+    target: str | None = None,
 ) -> Kernel:
     """Compiles an IR file or a module, which is left as it is.
 
     `entry` names the function; by default it is `main`, or else the only public one. `threads`
     is the most that a call may use, by default every core, and never changes a result.
+
+    A PTO kernel runs `blocks` blocks. `target` overrides the target that its file names.
     """
+    if not 1 <= (blocks := operator.index(blocks)) <= MAX_BLOCKS:
+        raise ValueError(f"expected 1 to {MAX_BLOCKS} blocks, found {blocks}")
     if isinstance(program, str) and "func.func" in program and "{" in program:
         raise ValueError("expected the path of a file, found a program's text; use parse_module")
     if isinstance(program, str | os.PathLike):
         source = Source(read_source(program), os.fspath(program), entry)
     else:
         source = Source(_text_of(program), "<module>", entry)
-    return Kernel(load_engine(source, backend), threads)
+    return Kernel(load_engine(source._replace(blocks=blocks, target=target), backend), threads)
 
 
 def _text_of(module: object) -> str:

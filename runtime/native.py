@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-import json
+import pickle
 from array import array
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..backends.frame import Context, Image, Keep, Site
+from ..backends.frame import Context, Image, Keep
 from ..backends.host import Target
 from ..dialects.diagnostics import Fault, Position, fill_message
 from ..dialects.formats import BLOCK_FORMATS
+from ..dialects.pto_machine.record import Plan
 from ..dialects.values import Stored
+from ..passes.machine import Machine
 from . import cache
 from .dtypes import held_dtype
 from .float_mode import default_float_mode
 from .linker import Library
 from .memory import Allocations, FrozenParts, adopt, buffer_words
+from .pto_launcher import Launcher
 from .signature import Parameter, Signature
 from .source import Source
 
@@ -38,6 +41,9 @@ class Loaded(Protocol):
 class Toolchain(Protocol):
     """Its `repr` is part of the cache's key."""
 
+    @property
+    def machine(self) -> Machine: ...
+
     def build(self, module: ModuleOp, entry: str) -> Image: ...
 
     def load(self, code: bytes) -> Loaded: ...
@@ -45,6 +51,10 @@ class Toolchain(Protocol):
 
 class LLVMToolchain(NamedTuple):
     target: Target
+
+    @property
+    def machine(self) -> Machine:
+        return self.target.machine
 
     def build(self, module: ModuleOp, entry: str) -> Image:
         from ..backends.cpu import build_image
@@ -55,33 +65,52 @@ class LLVMToolchain(NamedTuple):
         return Library(code)
 
 
-def _compile(source: Source, toolchain: Toolchain, overlapping: bool) -> bytes:
+class _Compiled(NamedTuple):
+    signature: Signature
+    image: Image
+    plan: Plan | None = None
+    """For a PTO kernel."""
+
+
+def _compile(source: Source, toolchain: Toolchain, overlapping: bool) -> _Compiled:
     from xdsl.dialects.builtin import UnitAttr
 
+    from ..dialects.entry import holds_pto
     from ..passes.dependence import ARGUMENTS_MAY_OVERLAP
-    from .frontend import load, signature_of
+    from .frontend import isolate_entry, parse, signature_of
 
-    module, function = load(source)
+    if holds_pto(module := parse(source)):
+        return _compile_kernel(module, source, toolchain, overlapping)
+    function = isolate_entry(module, source)
     signature = signature_of(function)
     if overlapping:
         function.attributes[ARGUMENTS_MAY_OVERLAP] = UnitAttr()
-    image = toolchain.build(module, signature.name)
-    return json.dumps([signature, image.sites, image.keeps]).encode() + b"\n" + image.code
+    return _Compiled(signature, toolchain.build(module, signature.name))
 
 
-def _obtain(source: Source, toolchain: Toolchain, overlapping: bool) -> tuple[Signature, Image]:
-    key = cache.key_for(source, toolchain, overlapping)
-    if (entry := cache.read(key)) is None:
-        entry = _compile(source, toolchain, overlapping)
-        cache.write(key, entry)
-    header, code = entry.split(b"\n", 1)
-    (name, position, *lists), sites, keeps = json.loads(header)
-    parameters, results = (
-        tuple(Parameter(*fields)._replace(shape=tuple(fields[3])) for fields in each)
-        for each in lists
+def _compile_kernel(
+    module: ModuleOp, source: Source, toolchain: Toolchain, overlapping: bool
+) -> _Compiled:
+    from ..dialects.pto.program import prepare
+    from ..passes.pto.launchable import lower_for_launch
+    from .pto_frontend import signature_of_kernel
+
+    program = prepare(module, source.entry)
+    lowered, plan = lower_for_launch(
+        program, toolchain.machine, several_blocks=source.blocks > 1, overlapping=overlapping
     )
-    image = Image(code, [Site(*site) for site in sites], [Keep(*keep) for keep in keeps])
-    return Signature(name, position and Position(*position), parameters, results), image
+    return _Compiled(signature_of_kernel(program), toolchain.build(lowered, program.name), plan)
+
+
+def _obtain(source: Source, toolchain: Toolchain, overlapping: bool) -> _Compiled:
+    # Code for two blocks serves any number of them.
+    key = cache.key_for(source._replace(blocks=min(source.blocks, 2)), toolchain, overlapping)
+    if (entry := cache.read(key)) is not None:
+        # An entry is trusted already, since it holds code that we run.
+        return pickle.loads(entry)
+    compiled = _compile(source, toolchain, overlapping)
+    cache.write(key, pickle.dumps(compiled))
+    return compiled
 
 
 def _buffers_of(parameter: Parameter) -> list[tuple[int, str]]:
@@ -96,7 +125,8 @@ def _buffers_of(parameter: Parameter) -> list[tuple[int, str]]:
 class NativeEngine:
     def __init__(self, source: Source, toolchain: Toolchain, *, overlapping: bool = False) -> None:
         self._source, self._toolchain = source, toolchain
-        self.signature, image = _obtain(source, toolchain, overlapping)
+        self.signature, image, plan = _obtain(source, toolchain, overlapping)
+        self._launcher = plan and Launcher(partial(self._call, threads=1), self.signature, plan)
         self._sites, self._keeps = image.sites, [(keep, [0] * keep.size) for keep in image.keeps]
         self._library = toolchain.load(image.code)
         self._results = [(result, _buffers_of(result)) for result in self.signature.results]
@@ -122,6 +152,14 @@ class NativeEngine:
     def run(self, values: Sequence[Any], threads: int, *, overlapping: bool = False) -> list[Any]:
         if overlapping:
             return self._for_overlap.run(values, threads)
+        # Too few values would leave compiled code reading past the frame.
+        values = [value for value, _ in zip(values, self.signature.parameters, strict=True)]
+        if self._launcher is None:
+            return self._call(values, threads)
+        self._launcher.run(values, self._source.blocks, threads)
+        return []
+
+    def _call(self, values: Sequence[Any], threads: int) -> list[Any]:
         words = _EMPTY_CONTEXT.copy()
         words[_THREADS] = threads
         unfilled: list[tuple[Keep, int]] = []
@@ -134,8 +172,7 @@ class NativeEngine:
                 unfilled.append((keep, len(words)))
             filled.append(slot)
             words += empty if slot is None else slot[0]
-        # Too few values would leave compiled code reading past the frame.
-        for value, _ in zip(values, self.signature.parameters, strict=True):
+        for value in values:
             words += _words_of(value)
         first_result = len(words)
         frame = array("q", words + self._room)

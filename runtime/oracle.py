@@ -1,20 +1,53 @@
 """The engine of the `oracle` back end."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from threading import Event
 from typing import Any
 
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.diagnostics import KernelWarning
+from ..dialects.entry import holds_pto
 from ..dialects.values import Stored
 from ..interpreter.oracle import run
 from .float_mode import default_float_mode
-from .frontend import load, signature_of
+from .frontend import isolate_entry, parse, signature_of
+from .signature import Signature
 from .source import Source
+
+_Run = Callable[[Sequence[Any], Event], list[Any]]
+
+
+def _load(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
+    signature = signature_of(isolate_entry(module, source))
+    return signature, partial(run, module, signature.name)
+
+
+def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
+    from ..dialects.pto.program import prepare
+    from ..interpreter.pto.oracle import run_program
+    from .pto_frontend import signature_of_kernel
+
+    program = prepare(module, source.entry)
+
+    def run_blocks(values: Sequence[Any], cancelled: Event) -> list[Any]:
+        flat = [each.reshape(-1) if isinstance(each, np.ndarray) else each for each in values]
+        for position, argument, size in run_program(program, flat, source.blocks, cancelled):
+            name = list(program.parameters)[argument]
+            message = f"{size} bytes that no op had written reach '{name}'; a device stores garbage"
+            warnings.warn(KernelWarning(message, position), stacklevel=4)
+        return []
+
+    return signature_of_kernel(program), run_blocks
 
 
 class OracleEngine:
     def __init__(self, source: Source) -> None:
-        self._module, function = load(source)
-        self.signature = signature_of(function)
+        module = parse(source)
+        self.signature, self._run = (_load_kernel if holds_pto(module) else _load)(module, source)
         self._running: set[Event] = set()
 
     def cancel(self) -> None:
@@ -25,7 +58,7 @@ class OracleEngine:
         self._running.add(cancelled := Event())
         try:
             with default_float_mode():
-                results = run(self._module, self.signature.name, values, cancelled)
+                results = self._run(values, cancelled)
         finally:
             self._running.remove(cancelled)
         # As on other back ends, a result never shares memory with an argument or a constant.

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from ..dialects.formulas import Formula
+
 
 class Parameter(NamedTuple):
     name: str
@@ -13,10 +15,16 @@ class Parameter(NamedTuple):
     axis: int = 0
     is_written: bool = False
     """Whether the kernel may write to this buffer."""
+    is_pointer: bool = False
+    """Whether it takes an array of any shape, as its elements in row-major order."""
+    length: Formula | None = None
+    """The elements that a pointer's views span, if the scalar arguments tell."""
 
     def describe(self) -> str:
         if self.kind == "scalar":
             return self.element
+        if self.is_pointer:
+            return f"an array of {self.element}"
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
         blocked = f" blocked on axis {self.axis}" if self.kind == "mx" else ""
         return f"{self.element} of shape [{sizes}]{blocked}"

@@ -10,3 +10,7 @@ class Source(NamedTuple):
     entry: str | None = None
     is_generated: bool = False
     """Whether users never see the text, so that its lines would mean nothing in a fault."""
+    blocks: int = 1
+    """How many blocks a PTO kernel runs."""
+    target: str | None = None
+    """Overrides the target that a PTO file names."""

@@ -5,9 +5,10 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 
-from ..dialects.diagnostics import Diagnostic
+from ..dialects.diagnostics import Diagnostic, KernelWarning
 
 _OBJECTS_PER_COLLECTION = 1_000_000
 
@@ -20,6 +21,10 @@ def _tune_for_one_command() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(message, file=sys.stderr)
+
+
 def run_command(body: Callable[[], None], *, owns_process: bool) -> int:
     """Gives the exit status. An error is one line on stderr, never a traceback."""
     if owns_process:
@@ -29,7 +34,9 @@ def run_command(body: Callable[[], None], *, owns_process: bool) -> int:
         number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGPIPE)
     }
     try:
-        body()
+        with warnings.catch_warnings(action="once", category=KernelWarning):
+            warnings.showwarning = _show_warning
+            body()
         sys.stdout.flush()
         return 0
     except Diagnostic as error:

@@ -4,6 +4,8 @@ import argparse
 import re
 from collections.abc import Sequence
 
+from ..dialects.pto_machine.cores import MAX_BLOCKS
+from ..dialects.pto_machine.targets import TARGETS
 from .command import run_command
 
 
@@ -41,7 +43,9 @@ def _option_parser() -> argparse.ArgumentParser:
         default=[],
         help="a shape, as in a=64x128 or x=100, or one dimension, as in a.1=128",
     )
-    add("--threads", metavar="N", type=_threads, help="the most to use; by default every core")
+    add("--threads", metavar="N", type=_count, help="the most to use; by default every core")
+    add("--blocks", metavar="N", type=_blocks, default=1, help="of a PTO kernel; by default 1")
+    add("--target", choices=TARGETS, help="overrides the target that a PTO file names")
     add("--check", action="store_true", help="also runs the oracle, and compares bits and faults")
     add(
         "--check-passes",
@@ -61,8 +65,14 @@ def _seed(text: str) -> int:
     return int(_match(r"\d+", text, "a whole number")[0])
 
 
-def _threads(text: str) -> int:
+def _count(text: str) -> int:
     return int(_match(r"0*[1-9]\d*", text, "a whole number above 0")[0])
+
+
+def _blocks(text: str) -> int:
+    if (count := _count(text)) > MAX_BLOCKS:
+        raise argparse.ArgumentTypeError(f"expected at most {MAX_BLOCKS}, found {text}")
+    return count
 
 
 def _scalar(text: str) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..dialects.diagnostics import MAX_BUFFER_BYTES, Diagnostic, Fault
 from ..dialects.formats import BLOCK_FORMATS, E8M0
+from ..dialects.formulas import evaluate
 from ..runtime.arguments import as_scalar, check_shape, refusal
 from ..runtime.dtypes import held_dtype, public_dtype
 from ..runtime.mxarray import MXArray
@@ -41,11 +42,22 @@ def gather_arguments(parameters: Sequence[Parameter], options: argparse.Namespac
         if options.random is not None:
             # A stream for each argument, so that giving one leaves the others as they were.
             generator = np.random.default_rng([options.random, number])
-            return _random_value(sized.get(name, parameter), generator, options.backend)
+            return _random_value(sized.get(name) or spanned(parameter), generator, options.backend)
         if parameter.kind == "buffer" and name in sized:
             return np.zeros(_full_shape(sized[name]), held_dtype(parameter.element))
         other = {"scalar": "--arg, ", "buffer": "--size for zeros, "}.get(parameter.kind, "")
         raise refusal(parameter, f"nothing; give {other}--inputs or --random")
+
+    def spanned(parameter: Parameter) -> Parameter:
+        """A pointer's array is as long as its views, given the scalars."""
+        if parameter.length is None:
+            return parameter
+        integers = {
+            each.name: int(as_scalar(value_of(number, each), each))
+            for number, each in enumerate(parameters)
+            if each.kind == "scalar" and not _is_float(each)
+        }
+        return parameter._replace(shape=(evaluate(parameter.length, integers),))
 
     return [value_of(number, parameter) for number, parameter in enumerate(parameters)]
 
@@ -131,6 +143,9 @@ def _resized(
         shape = (
             given if dim is None else (*parameter.shape[:dim], *given, *parameter.shape[dim + 1 :])
         )
+        if parameter.is_pointer:
+            sized[name] = parameter._replace(shape=shape)
+            continue
         if len(shape) != len(parameter.shape) or any(
             wanted not in (None, size) for wanted, size in zip(parameter.shape, shape, strict=True)
         ):
@@ -143,7 +158,8 @@ def _full_shape(parameter: Parameter) -> tuple[int, ...]:
     name, shape = parameter.name, tuple(size for size in parameter.shape if size is not None)
     if len(shape) != len(parameter.shape):
         example = "x".join(str(64 if size is None else size) for size in parameter.shape)
-        raise refusal(parameter, f"no size for '?'; give one, as in --size {name}={example}")
+        missing = "no size that the kernel implies" if parameter.is_pointer else "no size for '?'"
+        raise refusal(parameter, f"{missing}; give one, as in --size {name}={example}")
     if math.prod(size or 1 for size in shape) > MAX_BUFFER_BYTES:
         raise Diagnostic(f"the shape {list(shape)} of '{name}' is too large for memory")
     return shape

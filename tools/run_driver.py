@@ -31,6 +31,7 @@ _Result = TypeVar("_Result")
 def run_program(options: argparse.Namespace) -> None:
     entry = options.entry and options.entry.removeprefix("@")
     source = Source(read_source(options.file), options.file, entry)
+    source = source._replace(blocks=options.blocks, target=options.target)
     if options.check_passes:
         _check_passes(source, options)
     backend: str = options.backend
@@ -79,10 +80,11 @@ def _check_against_oracle(
 def _check_passes(source: Source, options: argparse.Namespace) -> None:
     # A cached run must not load xDSL.
     from ..backends.host import host_target, portable_target
-    from ..passes.pipelines import cpu_passes
+    from ..passes.pipelines import cpu_passes, pto_lowering
 
     target = portable_target() if options.backend == "cpu-portable" else host_target()
-    passes = cpu_passes(target.machine)
+    _, *others = cpu_passes(target.machine)
+    passes = pto_lowering(target.machine, source.blocks, source.entry), *others
     arguments = _arguments(load_engine(source, "oracle").signature, options)
     outcome = check_passes(source, arguments, passes)
     print(f"the source and the output of all {len(passes)} passes agree on {_subject(outcome)}")
@@ -97,7 +99,9 @@ def _summarize(outcome: Outcome, backend: str) -> None:
         if parameter.kind == "scalar":
             print(f"{parameter.name}: {parameter.element} = {value!s}")
             continue
-        print(f"{parameter.name}: {parameter._replace(shape=value.shape).describe()}")
+        print(
+            f"{parameter.name}: {parameter._replace(shape=value.shape, is_pointer=False).describe()}"
+        )
         for name, array in named_arrays(parameter.name, value, backend).items():
             label = f"  {name} = " if parameter.kind == "mx" else "  "
             print(label + np.array2string(array, 100, prefix=label, threshold=64, edgeitems=2))

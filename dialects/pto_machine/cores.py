@@ -5,6 +5,8 @@ from typing import NamedTuple
 from .actions import Peers
 from .layouts import Number
 
+MAX_BLOCKS = 1 << 16
+
 
 class Block(NamedTuple):
     """The cores of one block that have work: the cube first, then the vector cores."""
