@@ -183,3 +183,8 @@ def guarded_scale(codes: Value, element: ElementFormat, scale: Value) -> tuple[V
         lambda: [scale],
     )
     return usable, exponent_distance(usable.bits_as(i32))
+
+
+def settled(accumulator: Value) -> Value:
+    """Multiplying by one gives the one NaN here, which spares a back end doing so at each step."""
+    return accumulator * 1.0 if accumulator.element == f32 else accumulator

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, f32, i1
+from xdsl.dialects.builtin import ModuleOp, i1
 
 from ...dialects import det
 from ..builder import Builder, replace
@@ -12,9 +12,10 @@ from ..exact import flushed
 from ..machine import Machine
 from ..machine_pass import MachinePass
 from ..value import Value
-from .arithmetic import RhsReader, Site
+from .arithmetic import RhsReader, Site, settled
 from .choice import arithmetic_for
 from .packing import Stage, Strips, grid_of, pack_lhs, pack_rhs, stretch_blocks
+from .small import contract_small, is_small
 
 _SLAB_DEPTH = 4096
 _SLAB_BYTES = 12 << 20
@@ -32,13 +33,19 @@ class DetTileAndPack(MachinePass):
     decodes a stretch of one panel into the first-level cache, and runs every strip of rows past
     it. With very few rows, it decodes in registers instead. The innermost parallel loop is the
     register tile, for `det-vectorize-loops`. Blocks are taken in ascending order throughout.
+
+    A `fuse` or `wrap` whose result is one static matrix of at most 64 by 32 needs none of this,
+    and becomes a register tile that reads the operands where they lie.
     """
 
     name = "det-tile-and-pack"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for each in [each for each in op.walk() if isinstance(each, det.ContractOp)]:
-            replace(each, [_Nest(each, self.machine).build()])
+            if is_small(each):
+                replace(each, [contract_small(each, self.machine)])
+            else:
+                replace(each, [_Nest(each, self.machine).build()])
 
 
 @dataclass(frozen=True)
@@ -106,7 +113,7 @@ class _Nest:
                 if self.op.step.data in ("flush", "pair"):
                     # The first step would do this, but its fast path does not.
                     start = (self.blocks > 0).select(flushed(start), start)
-                b.store(_settled(start), self.result, *place)
+                b.store(settled(start), self.result, *place)
         with (
             b.parallel(self.batches) as (batch,),
             b.loop(self.rows.ceil_div(self.slab_rows)) as down,
@@ -152,7 +159,7 @@ class _Nest:
                 if inward:
                     b.store(b.load(*outside, lanes=self.panel_width, clip=True), *inside)
                 else:
-                    b.store(_settled(b.load(*inside, lanes=self.panel_width)), *outside, clip=True)
+                    b.store(settled(b.load(*inside, lanes=self.panel_width)), *outside, clip=True)
 
     def _rhs_reader(self, task: _Task, panel: Value, block: Value, column: Value) -> RhsReader:
         """Decodes straight from the panel."""
@@ -232,8 +239,3 @@ class _Nest:
         slot = partial(b.load, slab.strips.slots, stretch, task.first_strip + strip, block, row)
         load = partial(b.load, task.sums, *output)
         b.store(arithmetic.fold_block(Site(b, slot, rhs, is_fast), load), task.sums, *output)
-
-
-def _settled(accumulator: Value) -> Value:
-    """Multiplying by one gives the one NaN here, which spares a back end doing so at each step."""
-    return accumulator * 1.0 if accumulator.element == f32 else accumulator

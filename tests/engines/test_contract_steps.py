@@ -9,14 +9,14 @@ from t81.runtime import ProgramError
 from t81.runtime.dtypes import public_dtype
 
 
-def contraction(step, group, lhs, rhs, arithmetic=None):
-    types = []
-    for name in (lhs, rhs):
+def contraction(step, group, lhs, rhs, arithmetic=None, sizes="???"):
+    types, (batches, rows, columns) = [], sizes
+    for name, shape in ((lhs, f"{batches}x{rows}x?"), (rhs, f"{batches}x?x{columns}")):
         if name in BLOCK_FORMATS:
             types += [f"memref<?x?x?x{BLOCK_FORMATS[name].block_bytes}xi8>", "memref<?x?x?xi8>"]
         else:
-            types += [f"memref<?x?x?x{'i8' if step == 'wrap' else name}>"]
-    result = f"memref<?x?x?x{'i32' if step == 'wrap' else 'f32'}>"
+            types += [f"memref<{shape}x{'i8' if step == 'wrap' else name}>"]
+    result = f"memref<{batches}x{rows}x{columns}x{'i32' if step == 'wrap' else 'f32'}>"
     types.append(result)
     names = [f"%x{number}" for number in range(len(types))]
     return f"""
@@ -85,6 +85,23 @@ def test_steps_groups_and_arithmetics(step, group, lhs, rhs, arithmetic, backend
     for options in ({}, {"scales": range(54, 66)}, {"scales": range(256), "finite": False}):
         for sizes in ((2, 2, 2, 19), (1, 13, 3, 9), (1, 5, 0, 2)):
             agreed(text, *arguments(rng, step, lhs, rhs, sizes, **options), backends=[backend])
+
+
+@pytest.mark.parametrize(
+    ("step", "lhs", "rhs", "rows", "columns", "backend"),
+    [
+        ("fuse", "f16", "f32", 12, 16, "cpu"),
+        ("fuse", "f32", "bf16", 7, 5, "cpu-portable"),
+        ("wrap", "u8", "i8", 4, 19, "cpu"),
+    ],
+)
+def test_small_static_results(step, lhs, rhs, rows, columns, backend):
+    rng, sizes = np.random.default_rng(2), (1, rows, columns)
+    text = contraction(step, 1, lhs, rhs, sizes=sizes)
+    for blocks in (0, 1):
+        agreed(
+            text, *arguments(rng, step, lhs, rhs, (1, rows, blocks, columns)), backends=[backend]
+        )
 
 
 def test_sizes_that_disagree_are_a_shape_fault():
