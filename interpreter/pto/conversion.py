@@ -114,7 +114,8 @@ def _spacing(x: Numbers, element: str) -> Numbers | float:
 def _largest(element: str) -> float:
     if element in FLOAT_FORMATS:
         return FLOAT_FORMATS[element].max_value
-    return float(max(filter(np.isfinite, code_values(element))))
+    values = code_values(element)
+    return float(values[np.isfinite(values)].max())
 
 
 def _codes(x: Numbers, element: str) -> Array:

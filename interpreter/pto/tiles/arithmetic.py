@@ -1,7 +1,8 @@
 """The operations that tile ops are made of. Each rounds or wraps to the element type."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerType, bf16, f16, f32, f64
@@ -53,58 +54,71 @@ _ON_INTEGERS: dict[str, Operation] = {
 
 @cache
 def operation(name: str, element: str) -> Operation:
-    if name in _COMPOSITES:
-        arithmetic = _Arithmetic(element)
-        return lambda *operands: _COMPOSITES[name](arithmetic, *operands)
+    """By the name of a row, or of one of the `_Composites`."""
+    if composite := getattr(_Composites(element), name, None):
+        return composite
     dtype = dtype_of(element)
     if is_integer(element):
         if name in _ON_INTEGERS:
             return _ON_INTEGERS[name]
         held = IntegerType(8 * dtype.itemsize)
         kernel = row_kernel(_ROWS[name][2 if is_unsigned(element) else 1], held, held)
-        return lambda *operands: kernel(*operands).view(dtype)
+        return partial(_viewed_as, dtype, kernel)
     if name == "fmod":
-        # Exact, as C's is.
-        return lambda a, b: elements_of(
-            np.fmod(numbers_of(a, element), numbers_of(b, element)), element
-        )
+        return partial(_exact_fmod, element)
     if element in _FLOAT_TYPES:
         return row_kernel(_ROWS[name][0], _FLOAT_TYPES[element], _FLOAT_TYPES[element])
-    wide = operation(name, "f32")
-    return lambda *operands: convert(
-        wide(*(convert(x, element, "f32") for x in operands)), "f32", element
-    )
+    return partial(_through_f32, operation(name, "f32"), element)
 
 
-class _Arithmetic:
+def _viewed_as(dtype: np.dtype[Any], kernel: Operation, *operands: Array) -> Array:
+    return kernel(*operands).view(dtype)
+
+
+def _exact_fmod(element: str, a: Array, b: Array) -> Array:
+    return elements_of(np.fmod(numbers_of(a, element), numbers_of(b, element)), element)
+
+
+def _through_f32(wide: Operation, element: str, *operands: Array) -> Array:
+    return convert(wide(*(convert(x, element, "f32") for x in operands)), "f32", element)
+
+
+class _Composites:
+    """Operations of several steps, each of which rounds."""
+
     def __init__(self, element: str) -> None:
-        self.element = element
+        self._element = element
 
-    def __call__(self, name: str, *operands: Array) -> Array:
-        return operation(name, self.element)(*operands)
+    def _do(self, name: str, *operands: Array) -> Array:
+        return operation(name, self._element)(*operands)
 
-    def constant(self, number: int) -> Array:
-        return elements_of(np.array([[number]]), self.element)
+    def _constant(self, number: int) -> Array:
+        return elements_of(np.array([[number]]), self._element)
 
-    def numbers(self, values: Array) -> Array:
-        return numbers_of(values, self.element)
+    def recip(self, a: Array) -> Array:
+        return self._do("div", self._constant(1), a)
 
+    def relu(self, a: Array) -> Array:
+        return self._do("max", a, self._constant(0))
 
-def _remainder(do: _Arithmetic, a: Array, b: Array) -> Array:
-    """`fmod`, plus b where their signs differ. Even a zero has the sign of b, as in Python."""
-    rest = do("fmod", a, b)
-    x, y = do.numbers(rest), do.numbers(b)
-    rest = np.where((x < 0) != (y < 0), do("add", rest, b), rest)
-    return np.where(x == 0, elements_of(np.copysign(0.0, y), do.element), rest)
+    def prelu(self, a: Array, b: Array) -> Array:
+        return np.where(numbers_of(a, self._element) > 0, a, self._do("mul", a, b))
 
+    def addrelu(self, a: Array, b: Array) -> Array:
+        return self.relu(self._do("add", a, b))
 
-_COMPOSITES: dict[str, Callable[..., Array]] = {
-    "rem": _remainder,
-    "recip": lambda do, a: do("div", do.constant(1), a),
-    "relu": lambda do, a: do("max", a, do.constant(0)),
-    "prelu": lambda do, a, b: np.where(do.numbers(a) > 0, a, do("mul", a, b)),
-    "addrelu": lambda do, a, b: do("relu", do("add", a, b)),
-    "addc": lambda do, a, b, c: do("add", do("add", a, b), c),
-    "subc": lambda do, a, b, c: do("add", do("sub", a, b), c),
-    "expdif": lambda do, a, b: do("exp", do("sub", a, b)),
-}
+    def addc(self, a: Array, b: Array, c: Array) -> Array:
+        return self._do("add", self._do("add", a, b), c)
+
+    def subc(self, a: Array, b: Array, c: Array) -> Array:
+        return self._do("add", self._do("sub", a, b), c)
+
+    def expdif(self, a: Array, b: Array) -> Array:
+        return self._do("exp", self._do("sub", a, b))
+
+    def rem(self, a: Array, b: Array) -> Array:
+        """`fmod`, plus b where their signs differ. Even a zero has the sign of b, as in Python."""
+        rest = self._do("fmod", a, b)
+        x, y = numbers_of(rest, self._element), numbers_of(b, self._element)
+        rest = np.where((x < 0) != (y < 0), self._do("add", rest, b), rest)
+        return np.where(x == 0, elements_of(np.copysign(0.0, y), self._element), rest)

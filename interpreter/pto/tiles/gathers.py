@@ -79,10 +79,9 @@ def _gather_by_comparison(run: Run) -> None:
 
 def _gather_blocks(run: Run) -> None:
     """`idx[r, n]` is where block n of row r starts. One that ends past `a` reads as zeros."""
-    d = run.tile("d")
-    size = d.layout.element_bytes
-    block, lane = np.divmod(np.arange(d.cols), BLOCK_BYTES // size)
-    table, idx = _read_storage(run, "a", "ui8"), run.read("idx", d.rows, int(block[-1]) + 1)
+    size = run.tile("d").layout.element_bytes
+    block, lane = np.divmod(np.arange(run.cols), BLOCK_BYTES // size)
+    table, idx = _read_storage(run, "a", "ui8"), run.read("idx", cols=int(block[-1]) + 1)
     idx = idx.at(np.s_[:, block])
     is_inside = unsigned(idx) + BLOCK_BYTES <= len(table.values)
     starts = (unsigned(idx) + lane * size) * is_inside
@@ -93,8 +92,7 @@ def _gather_blocks(run: Run) -> None:
 
 def _scatter_by_index(run: Run) -> None:
     """Zeroes the physical shape of `d`. An index is an offset in its storage, or is skipped."""
-    d, source = run.tile("d"), run.tile("a")
-    a, idx = (run.read(role, source.rows, source.cols) for role in ("a", "idx"))
+    d, a, idx = run.tile("d"), run.read("a"), run.read("idx")
     run.write("d", padding(d.element, 0, *d.shape))
     table = _read_storage(run, "d")
     is_inside = unsigned(idx) < len(table.values)

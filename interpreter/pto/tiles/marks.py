@@ -1,7 +1,8 @@
 """How the mark of bytes that were never written passes from sources to results."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
+from operator import methodcaller
 
 import numpy as np
 
@@ -26,22 +27,30 @@ def moved(move: Callable[..., Array], *sources: Data) -> Data:
 
 
 def chosen(condition: Array, if_true: Data, if_false: Data) -> Data:
-    return moved(lambda first, second: np.where(condition, first, second), if_true, if_false)
+    return moved(partial(np.where, condition), if_true, if_false)
 
 
 def joined(parts: Sequence[Data], axis: int) -> Data:
     return moved(lambda *arrays: np.concatenate(arrays, axis), *parts)
 
 
+def interleaved(first: Data, second: Data) -> Data:
+    """Alternates their columns."""
+    rows, cols = first.values.shape
+    return reshaped(
+        joined([each.at(np.s_[..., None]) for each in (first, second)], 2), rows, 2 * cols
+    )
+
+
 def reshaped(source: Data, *shape: int) -> Data:
-    return moved(lambda array: array.reshape(shape), source)
+    return moved(methodcaller("reshape", shape), source)
 
 
 def lines(source: Data, axis: int) -> Data:
     """For `derived`, where a result depends on all the elements along an axis."""
     if source.unwritten is None:
         return source
-    return Data(source.values, source.unwritten.any(axis, keepdims=True))
+    return Data(source.values, np.logical_or.reduce(source.unwritten, axis, keepdims=True))
 
 
 def runs(source: Data, length: int) -> Data:

@@ -9,7 +9,7 @@ from ..conversion import TO_INTEGRAL, convert, elements_of
 from ..elements import Array, is_integer, numbers_of
 from ..memories import Data
 from .arithmetic import operation
-from .marks import derived, lines, moved, reshaped, runs
+from .marks import derived, interleaved, lines, moved, reshaped, runs
 from .moves import write_in_scale_order
 from .operands import Meaning, Run
 
@@ -103,8 +103,7 @@ def _quantize_mx(run: Run) -> None:
         by_line = exp if axis else moved(np.transpose, exp)
         write_in_scale_order(run.memories, run.tile("exp_zz"), by_line)
     if run.op.option("interleave"):
-        exp = exp.at(np.s_[: rows - rows % 2])
-        exp = moved(lambda x: np.stack((x[::2], x[1::2]), 2).reshape(rows // 2, 2 * cols), exp)
+        exp = interleaved(exp.at(np.s_[:-1:2]), exp.at(np.s_[1::2]))
     outputs = {"exp": exp}
     for role, numbers in (("max", largest), ("scaling", scaling)):
         values = elements_of(numbers, run.tile(role).element)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..elements import Array
 from ..memories import Data
-from .marks import chosen, derived, joined, moved
+from .marks import chosen, derived, interleaved, joined, moved
 from .moves import padding
 from .operands import Meaning, Run
 
@@ -22,12 +22,12 @@ def _transpose(run: Run) -> None:
 def _valid_rows(run: Run, roles: str) -> list[Data]:
     """The valid columns of each of these roles that is present, in the rows of `d`."""
     present = (role for role in roles if role in run.roles)
-    return [run.read(role, run.tile("d").rows, run.tile(role).cols) for role in present]
+    return [run.read(role, cols=run.tile(role).cols) for role in present]
 
 
 def _concatenate(run: Run) -> None:
     """As far as the valid region of `d` goes."""
-    run.write("d", joined(_valid_rows(run, "ab"), 1).at(np.s_[:, : run.tile("d").cols]))
+    run.write("d", joined(_valid_rows(run, "ab"), 1).at(np.s_[:, : run.cols]))
 
 
 def _concatenate_counted(run: Run) -> None:
@@ -35,12 +35,11 @@ def _concatenate_counted(run: Run) -> None:
 
     It is read as unsigned, and clipped to its source's valid width. The rest of `d` stays.
     """
-    d = run.tile("d")
-    na, nb = (run.read(role, d.rows, 1) for role in ("na", "nb"))
+    na, nb = (run.read(role, cols=1) for role in ("na", "nb"))
     from_a, from_b = _elements(na, run.tile("a").cols), _elements(nb, run.tile("b").cols)
-    a, b, old = (run.read(role, d.rows, d.cols) for role in "abd")
-    column = np.arange(d.cols)
-    shifted = b.at((np.arange(d.rows)[:, None], np.maximum(column - from_a, 0)))
+    a, b, old = (run.read(role) for role in "abd")
+    column = np.arange(run.cols)
+    shifted = b.at((np.arange(run.rows)[:, None], np.maximum(column - from_a, 0)))
     result = chosen(column < from_a, a, chosen(column < from_a + from_b, shifted, old))
     run.write("d", derived(result.values, result, na, nb))
 
@@ -51,11 +50,9 @@ def _elements(counts: Data, most: int) -> Array:
 
 
 def _interleave(run: Run) -> None:
-    d = run.tile("d")
-    a, b = (run.read(role, d.rows, d.cols) for role in "ab")
-    both = moved(lambda *sides: np.stack(sides, axis=2).reshape(d.rows, -1), a, b)
-    run.write("d", both.at(np.s_[:, : d.cols]))
-    run.write("d1", both.at(np.s_[:, d.cols :]))
+    both = interleaved(run.read("a"), run.read("b"))
+    run.write("d", both.at(np.s_[:, : run.cols]))
+    run.write("d1", both.at(np.s_[:, run.cols :]))
 
 
 def _deinterleave(run: Run) -> None:

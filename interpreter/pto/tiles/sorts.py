@@ -25,10 +25,10 @@ def _sort(run: Run) -> None:
 
     Ties go to the smaller unsigned index, and then to the left. One valid row of `idx` serves all.
     """
-    source, a = run.tile("a"), run.read_valid("a")
-    idx = run.read("idx", 1 if run.tile("idx").rows == 1 else source.rows, source.cols)
+    source, a = run.tile("a"), run.read("a")
+    idx = run.read("idx", 1 if run.tile("idx").rows == 1 else run.rows)
     indices = np.broadcast_to(idx.values.astype(np.uint32), a.values.shape)
-    which_run = np.broadcast_to(np.arange(source.cols) // _RUN, a.values.shape)
+    which_run = np.broadcast_to(np.arange(run.cols) // _RUN, a.values.shape)
     order = np.lexsort((indices, -ranks_of(a.values, source.element), which_run))
     bits = a.values.view(f"u{a.values.itemsize}").astype(np.uint64)
     records = np.take_along_axis(bits | indices.astype(np.uint64) << 32, order, 1)
