@@ -34,7 +34,7 @@ def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
     program = prepare(module, source.entry)
 
     def run_blocks(values: Sequence[Any], cancelled: Event) -> list[Any]:
-        flat = [each.reshape(-1) if isinstance(each, np.ndarray) else each for each in values]
+        flat = [each if isinstance(each, np.generic) else each.reshape(-1) for each in values]
         for position, argument, size in run_program(program, flat, source.blocks, cancelled):
             name = list(program.parameters)[argument]
             message = f"{size} bytes that no op had written reach '{name}'; a device stores garbage"

@@ -30,7 +30,8 @@ def replay(
         Argument(name, each.ctypes.data, each.nbytes) if each.ndim else Argument(name, 0, 0)
         for name, each in zip(names, values, strict=True)
     ]
-    words, starts, at = record.tolist(), [list[int]() for _ in range(blocks * plan.block.size)], 0
+    words: list[int] = record.tolist()
+    starts, at = [list[int]() for _ in range(blocks * plan.block.size)], 0
     while at < len(words):
         starts[words[at]].append(at + 1)
         at += 2 + plan.events[words[at + 1]].holes

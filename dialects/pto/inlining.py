@@ -7,6 +7,7 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerType, i64
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.hints import isa
 
 from ..diagnostics import ProgramError
 from ..entry import MAX_CALL_DEPTH
@@ -157,7 +158,7 @@ def _launch_value(mnemonic: str, wanted: Attribute, entry: FuncOp, into: Block) 
     ops: list[Operation] = [create(mnemonic, {})]
     if isinstance(wanted, IndexType):
         ops.append(arith.IndexCastOp(ops[0], wanted))
-    elif not isinstance(wanted, IntegerType):
+    elif not isa(wanted, IntegerType):
         refuse(entry, "integers as PyPTO's block arguments", wanted)
     elif wanted != i64:
         ops.append(arith.TruncIOp(ops[0], wanted))

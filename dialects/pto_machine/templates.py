@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
+_rebuild: Callable[[type, list[Any]], Any] = cast(Any, tuple).__new__
+"""Makes a tuple of this class, named or not."""
+
 
 @dataclass(frozen=True)
 class Hole:
@@ -19,7 +22,7 @@ def map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
         return change(tree)
     branches = cast(tuple[Any, ...], tree)
     changed = [map_leaves(branch, change) for branch in branches]
-    return tuple.__new__(type(branches), changed)
+    return _rebuild(type(branches), changed)
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -35,7 +38,7 @@ def filler(template: Any) -> Callable[[Iterator[Any]], Any]:
     if not any(isinstance(leaf, Hole) for leaf in leaves(template)):
         return lambda _: template
     kind, branches = cast(Any, type(template)), [filler(branch) for branch in template]
-    return lambda numbers: tuple.__new__(kind, [branch(numbers) for branch in branches])
+    return lambda numbers: _rebuild(kind, [branch(numbers) for branch in branches])
 
 
 def fill(template: Any, numbers: Iterator[Any]) -> Any:

@@ -170,8 +170,9 @@ class Core:
         if isinstance(holder, StructType):
             for step in op.option("path"):
                 assert isinstance(holder, StructType)
-                place += sum(map(_scalars_in, holder.fields[:step]))
-                holder = holder.fields[step]
+                fields: tuple[Attribute, ...] = holder.fields
+                place += sum(map(_scalars_in, fields[:step]))
+                holder = fields[step]
             return place
         indices = op.group("indices") or op.group("index")
         for index, size in zip(indices, _array_shape(holder), strict=True):

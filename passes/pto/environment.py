@@ -126,7 +126,7 @@ class Values:
         chosen = self.b.alloc_as(MemRefType(i8, [DYNAMIC_INDEX]), [0])
         for number, array in self._arrays.items():
             (chosen,) = self.b.branch(
-                argument.eq(number), partial(list, [array]), partial(list, [chosen])
+                argument.eq(number), partial(list[Value], [array]), partial(list[Value], [chosen])
             )
         return chosen
 
