@@ -7,6 +7,7 @@ from ..dialects.registry import DIALECTS, lazily
 _PASSES = {
     "convert-mx-to-ace": ".ace.from_mx:ConvertMXToAce",
     "convert-mx-to-det": ".mx:ConvertMXToDet",
+    "convert-mx-to-pto": ".pto_auto.from_mx:ConvertMXToPTO",
     "convert-ace-to-det": ".ace.to_det:ConvertAceToDet",
     "ace-assign-registers": ".ace.assign_registers:AceAssignRegisters",
     "convert-pto-to-det": ".pto.to_det:ConvertPTOToDet",

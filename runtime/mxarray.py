@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NoReturn
 
@@ -21,11 +22,19 @@ from .signature import Parameter
 
 TENSOR_SCALE = Parameter("tensor_scale", "scalar", "f32")
 
+Buffers = tuple[NDArray[np.uint8], NDArray[np.uint8]]
+
 
 def block_format(name: str) -> BlockFormat:
     if name not in BLOCK_FORMATS:
         raise ValueError(f"expected a format among {', '.join(BLOCK_FORMATS)}, found {name!r}")
     return BLOCK_FORMATS[name]
+
+
+def _with_buffers(name: str) -> BlockFormat:
+    if (block := block_format(name)).has_tensor_scale:
+        raise ValueError(f"expected a format that is only codes and scales, found {name!r}")
+    return block
 
 
 def block_axis(axis: int, rank: int) -> int:
@@ -114,6 +123,51 @@ class MXArray:
             codes.parts[0].view(np.uint8).reshape(self.shape),
             scales.parts[0].view(np.uint8).reshape(scales_shape),
         )
+
+    @staticmethod
+    def new_buffers(format: str, shape: Sequence[int], axis: int = -1) -> Buffers:
+        """Zeroed buffers, for a kernel to write an array of this shape into."""
+        block = _with_buffers(format)
+        lines, blocks, size = block.part_shapes(shape, block_axis(axis, len(shape)))[0]
+        codes = np.zeros((lines, blocks * size), np.uint8)
+        return codes, np.zeros((lines, blocks + blocks % 2), np.uint8)
+
+    @classmethod
+    def from_buffers(
+        cls, codes: ArrayLike, scales: ArrayLike, format: str, shape: Sequence[int], axis: int = -1
+    ) -> MXArray:
+        """The reverse of `to_buffers`. It copies them."""
+        block, axis = _with_buffers(format), block_axis(axis, len(shape))
+        packed, paired = copies = cls.new_buffers(format, shape, axis)
+        for copy, given, name, number in zip(
+            copies, (codes, scales), ("codes", "scales"), (block.element, block.scale), strict=True
+        ):
+            array = _as_bytes(given, name, number.mlir_type if number.bits == 8 else "ui8")
+            if array.shape != copy.shape:
+                message = f"expected {name} of shape {list(copy.shape)}, found {list(array.shape)}"
+                raise Fault("shape", message)
+            copy[...] = array.view(np.uint8)
+        whole_bytes, bits = divmod(shape[axis] * block.element.bits, 8)
+        tail = packed[:, whole_bytes:]
+        if (tail[:, :1] >> bits).any() or tail[:, 1:].any():
+            raise Fault("value", "expected codes of 0 after the end of each line, found others")
+        codes_shape, (_, blocks) = block.part_shapes(shape, axis)
+        parts = packed.reshape(codes_shape), np.ascontiguousarray(paired[:, :blocks])
+        return cls(format, axis, Stored(tuple(shape), tuple(each.view(np.int8) for each in parts)))
+
+    def to_buffers(self) -> Buffers:
+        """The packed codes and the scales, read-only, as kernels of `convert-mx-to-pto` take them.
+
+        Each has a row for every line along the block axis. They are the array's own storage, except
+        that an odd number of scales is copied, and a 0 put after them.
+        """
+        _with_buffers(self._format)
+        codes, scales = (part.view(np.uint8) for part in self._stored.parts)
+        lines, blocks, size = codes.shape
+        codes = codes.reshape(lines, blocks * size)
+        scales = np.pad(scales, [(0, 0), (0, 1)]) if blocks % 2 else scales
+        codes.flags.writeable = scales.flags.writeable = False
+        return codes, scales
 
     @property
     def codes(self) -> NDArray[np.uint8]:

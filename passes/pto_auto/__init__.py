@@ -1,0 +1,1 @@
+"""Passes that write PTO kernels, and that give them what Auto style leaves to the compiler."""
