@@ -66,11 +66,7 @@ def steers(value: SSAValue) -> bool:
                 is_data = isinstance(op, TileOp) or op.mnemonic in ("store", "print")
                 if not (is_data and op.role_names[use.index] in ("s", "value")):
                     return True
-            elif (
-                op.regions
-                or isinstance(op, scf.YieldOp | scf.ConditionOp)
-                or any(word in op.name for word in ("divsi", "divui", "rem", "sh"))
-            ):
+            elif op.regions or isinstance(op, scf.YieldOp | scf.ConditionOp):
                 return True
             pending += set(op.results) - seen
             seen.update(op.results)
