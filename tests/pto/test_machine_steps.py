@@ -153,12 +153,16 @@ def test_a_wait_on_the_scalar_unit_hangs_at_once():
 
 
 def test_unbalanced_flags():
-    (raised, awaited), back = flag("MTE2", "V"), flag("V", "MTE2")
+    raised, awaited = flag("MTE2", "V")
     assert "left set" in fault_of([raised]).message
     assert "the kernel has ended" in fault_of([awaited]).message
-    assert "with no wait between" in fault_of([raised, raised, awaited, awaited]).message
-    assert "perhaps before pto.op at line 2" in fault_of([raised, awaited] * 2).message
-    replay([raised, awaited, *back] * 2)
+    assert "set twice" in fault_of([raised, raised, awaited, awaited]).message
+
+
+def test_sets_that_alternate_with_their_waits_are_kept_apart():
+    (raised, awaited), (go, held) = flag("MTE2", "V"), flag("S", "V")
+    assert not races([held, raised, awaited, LOAD, raised, awaited, USE, go])
+    assert races([held, raised, awaited, USE, LOAD, raised, awaited, go])
 
 
 def test_a_fault_of_a_stream_or_a_callback_passes_through():

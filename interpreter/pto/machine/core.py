@@ -20,7 +20,7 @@ from ....dialects.pto_machine.actions import (
 )
 from ....dialects.pto_machine.cores import spans_blocks
 from . import footprints, reports
-from .clocks import Clock, Event, Lane, knows, learn
+from .clocks import Clock, Event, Lane, learn
 from .races import OnChip, Races
 from .signals import Need, Signals
 from .steps import Site, Step
@@ -51,6 +51,20 @@ class _Pipe:
         return {**self.clock, self.lane: self.tickets}
 
 
+class _FlagState:
+    """ptoas's own output often sets a flag again before the last wait for it is sure to be over.
+
+    So sets that alternate with waits in program order queue up here, and none is lost.
+    """
+
+    __slots__ = ("sets", "unawaited")
+
+    def __init__(self) -> None:
+        self.sets: deque[tuple[Clock, Site]] = deque()
+        self.unawaited = 0
+        """The sets that have been issued, less the waits."""
+
+
 class _Token:
     def __init__(self) -> None:
         self.issued = 0
@@ -75,8 +89,7 @@ class Core:
         """Changes whenever the scalar unit learns something, which later ops know from issue."""
         self._issue = 0
         self._held = 0
-        self._raised: dict[Flag, tuple[Clock, Site]] = {}
-        self._lowered: dict[Flag, tuple[Lane, int, Site]] = {}
+        self._flags = defaultdict[Flag, _FlagState](_FlagState)
         self._tokens: dict[int, _Token] = {}
         self._awaits = defaultdict[tuple[str, int], int](int)
         self._freed: dict[tuple[str, int], tuple[footprints.Footprint, Site]] = {}
@@ -91,8 +104,9 @@ class Core:
                 else:
                     self._ISSUERS[type(action)](self, action, step)
         self._expect_idle(None)
-        for flag, (_, site) in self._raised.items():
-            raise reports.flag_left_set(flag, site)
+        for flag, state in self._flags.items():
+            if state.sets:
+                raise reports.flag_left_set(flag, state.sets[0][1])
 
     def _issue_work(self, work: Work, step: Step) -> None:
         if self._freed:
@@ -102,10 +116,14 @@ class Core:
     def _issue_set(self, action: SetFlag, step: Step) -> None:
         if (flag := action.flag).source == "ALL":
             self._issue_barrier(Barrier("ALL"), step)
-        self._submit(flag.source, self._set, flag, step)
+        state = self._flags[flag]
+        state.unawaited += 1
+        self._submit(flag.source, self._set, (flag, state, state.unawaited > 1), step)
 
     def _issue_wait(self, action: WaitFlag, step: Step) -> None:
-        self._submit(action.flag.destination, self._wait, action.flag, step)
+        state = self._flags[flag := action.flag]
+        state.unawaited -= 1
+        self._submit(flag.destination, self._wait, (flag, state), step)
 
     def _issue_barrier(self, barrier: Barrier, step: Step) -> None:
         if barrier.pipe != "ALL":
@@ -195,11 +213,8 @@ class Core:
 
     def blocked_pipes(self) -> list[tuple[Flag | GetToken, Site]]:
         """What each of them waits for, the oldest first."""
-        heads = {pipe: pipe.queue[0] for pipe in self._pipes.values() if pipe.queue}
-        return [
-            (job.subject if isinstance(job.subject, Flag) else job.subject[0], job.step.site)
-            for job in sorted(heads.values(), key=lambda job: job.issue)
-        ]
+        heads = (pipe.queue[0] for pipe in set(self._pipes.values()) if pipe.queue)
+        return [(job.subject[0], job.step.site) for job in sorted(heads, key=lambda job: job.issue)]
 
     def _expect_idle(self, stalled_at: Site | None) -> None:
         """Only ops that the core has yet to issue could free a pipe, and it will issue no more."""
@@ -228,31 +243,21 @@ class Core:
         pipe.tickets += 1
         event = Event(pipe.lane, pipe.tickets, issue, step.site, work.pipe, accesses)
         if conflict := self._races.note(event, pipe.clock, self._on_chip, issue != self._issue):
-            used = {*self._raised, *self._lowered}
-            raise reports.race(conflict, self._races.arguments, used)
+            raise reports.race(conflict, self._races.arguments, self._flags)
         if pipe is self.scalar:
             pipe.clock[pipe.lane] = pipe.tickets
         return True
 
-    def _set(self, pipe: _Pipe, flag: Flag, step: Step, issue: int) -> bool:
-        if flag in self._raised:
-            raise reports.flag_set_twice(flag, step.site, self._raised[flag][1], None)
-        if (last := self._lowered.get(flag)) and last[0] is not pipe.lane:
-            lane, ticket, wait = last
-            if not knows(pipe.clock, lane, ticket):
-                raise reports.flag_set_twice(flag, step.site, None, wait)
-        self._raised[flag] = pipe.drained(), step.site
+    def _set(self, pipe: _Pipe, what: tuple[Flag, _FlagState, bool], step: Step, _: int) -> bool:
+        flag, state, is_repeated = what
+        if is_repeated and state.sets:
+            raise reports.flag_set_twice(flag, step.site, state.sets[-1][1])
+        state.sets.append((pipe.drained(), step.site))
         return True
 
-    def _wait(self, pipe: _Pipe, flag: Flag, step: Step, issue: int) -> bool:
-        if not (raised := self._raised.pop(flag, None)):
-            return False
-        learn(pipe.clock, raised[0])
-        pipe.tickets += 1
-        self._lowered[flag] = pipe.lane, pipe.tickets, step.site
-        if pipe is self.scalar:
-            pipe.clock[pipe.lane] = pipe.tickets
-        return True
+    def _wait(self, pipe: _Pipe, what: tuple[Flag, _FlagState], step: Step, issue: int) -> bool:
+        sets = what[1].sets
+        return bool(sets) and self._learn(pipe, sets.popleft()[0], step, issue)
 
     def _barrier(self, pipe: _Pipe, _: None, step: Step, issue: int) -> bool:
         pipe.clock[pipe.lane] = pipe.tickets

@@ -85,15 +85,11 @@ def use_after_free(use: Site, free: Site, memory: str, slot: Footprint) -> Fault
     return Fault("race", message, use.position)
 
 
-def flag_set_twice(flag: Flag, again: Site, first: Site | None, wait: Site | None) -> Fault:
-    """Either the first set is still up, or the wait that lowered it may come too late."""
-    if first:
-        expected, found = "a wait for each set of a flag", f"after {first} with no wait between"
-    else:
-        back = Flag(flag.destination, flag.source, flag.id)
-        expected = f"a flag such as {_flag('set', back)} to order a wait before the next set"
-        found = f"perhaps before {wait} has lowered it"
-    message = f"expected {expected}, found {_flag('set', flag)} setting it twice, {found}"
+def flag_set_twice(flag: Flag, again: Site, first: Site) -> Fault:
+    message = (
+        f"expected {_flag('wait', flag)} after {first.line} and before {again.line}, "
+        "found the flag set twice, which one wait would not tell from once"
+    )
     return Fault("race", message, again.position)
 
 
