@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import bf16, f16, f32, i8, i16, i32, i64
 from xdsl.ir import Attribute
 
-from ...dialects.pto import PTOOp
+from ...dialects.pto import PTOOp, element_name
 from ...dialects.pto.descriptors import Tile
+from ...dialects.pto.legal_elements import FP4
 from ...dialects.pto.program import Program
 from ...dialects.pto_machine.actions import Access, GlobalPart
 from ...dialects.pto_machine.layouts import Layout
@@ -42,10 +43,12 @@ def stored_layout(program: Program, tile: Tile) -> Layout:
     """
     if tile.memory != "right":
         return tile.layout
-    layouts = (each.layout for each in program.tile_types if each.loc == "right")
-    boxes = {(each.cell, each.element_bytes, each.slayout) for each in layouts}
-    is_hidden = (
-        len(boxes) == 1 and tile.layout.cell == tile.layout.box and tile.layout.fractal == 512
+    rights = [each for each in program.tile_types if each.loc == "right"]
+    # A tile of FP4 has half the bytes that its type says, which may not be whole boxes.
+    is_hidden = not any(element_name(each.element) in FP4 for each in rights) and all(
+        (each.layout.cell, each.layout.slayout, each.layout.element_bytes)
+        == ((32 // tile.layout.element_bytes, 16), "col_major", tile.layout.element_bytes)
+        for each in rights
     )
     return _RowsInBoxes(*tile.layout) if is_hidden else tile.layout
 
