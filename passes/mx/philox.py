@@ -17,16 +17,14 @@ _NUMBERS_PER_COUNTER = 8
 _COUNTERS = 16
 
 
-def random_bits(b: Builder, seed: Value, shape: Sequence[Value]) -> Value:
-    """A tensor of i16 that holds the stream of `seed` in row-major order."""
-    numbers, count = b.alloc(i16, shape), product(b, shape)
-    flat = b.view(numbers, [count])
-    # Each 32-bit word sits in a 64-bit lane, whose upper half is ignored until the end.
-    words = det.with_lanes(i64, _COUNTERS)
+def philox(
+    b: Builder, counter: Sequence[Value], key: Sequence[Value], rounds: int = _ROUNDS
+) -> list[Value]:
+    """Four words for a counter of four. Each sits in a 64-bit lane, whose upper half is noise."""
 
     def run_round(number: Value, *state: Value) -> list[Value]:
         done = number.cast("index_cast", i64)
-        keys = (seed + done * _KEY_STEPS[0], (seed >> 32) + done * _KEY_STEPS[1])
+        keys = (key[0] + done * _KEY_STEPS[0], key[1] + done * _KEY_STEPS[1])
         first, second = (state[0] & _LOW) * _MULTIPLIERS[0], (state[2] & _LOW) * _MULTIPLIERS[1]
         return [
             (second >> 32) ^ state[1] ^ keys[0],
@@ -35,11 +33,19 @@ def random_bits(b: Builder, seed: Value, shape: Sequence[Value]) -> Value:
             first,
         ]
 
+    return b.fold(rounds, counter, run_round, unroll=True)
+
+
+def random_bits(b: Builder, seed: Value, shape: Sequence[Value]) -> Value:
+    """A tensor of i16 that holds the stream of `seed` in row-major order."""
+    numbers, count = b.alloc(i16, shape), product(b, shape)
+    flat = b.view(numbers, [count])
+    words = det.with_lanes(i64, _COUNTERS)
     per_chunk = _COUNTERS * _NUMBERS_PER_COUNTER
     with b.parallel(count.ceil_div(per_chunk)) as (chunk,):
         counters = (chunk * _COUNTERS).cast("index_cast", i64) + b.constant(range(_COUNTERS), words)
         zero = b.constant(0, words)
-        state = b.fold(_ROUNDS, [counters, counters >> 32, zero, zero], run_round, unroll=True)
+        state = philox(b, [counters, counters >> 32, zero, zero], (seed, seed >> 32))
         low, high = ((state[word] & _LOW) | (state[word + 1] << 32) for word in (0, 2))
         in_order = (lane + side for lane in range(_COUNTERS) for side in (0, _COUNTERS))
         b.store(low.shuffle(in_order, high).bits_as(i16), flat, chunk * per_chunk, clip=True)

@@ -67,9 +67,12 @@ def choose_scale(amax: Value, element: ElementFormat, rule: str) -> Value:
 
 
 def round_to_exponent(numbers: Value, rounding: str) -> Value:
-    """The E8M0 code of each number."""
+    """The E8M0 code of each number, rounded to `even`, toward `zero`, or `up`."""
     bits = magnitude_bits(numbers)
-    increment = (_ONE // 2 - 1) + ((bits >> _FRACTION) & 1) if rounding == "even" else 0
+    if rounding == "even":
+        increment = (_ONE // 2 - 1) + ((bits >> _FRACTION) & 1)
+    else:
+        increment = _ONE - 1 if rounding == "up" else 0
     codes = _biased_exponent(bits.min(F32_INF), increment, 0)
     return numbers.compare("ult", 0.0).select(E8M0.nan_code, codes).resize(i8)
 

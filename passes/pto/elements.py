@@ -1,22 +1,23 @@
-"""Between the bits that a tile holds and the numbers that arithmetic uses: f32, for every float."""
+"""Between the bits that a tile holds and the numbers that arithmetic uses, which are mostly f32."""
 
 import math
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import bf16, f16, f32, i8, i32
+from xdsl.dialects.builtin import bf16, f16, f32, f64, i8, i16, i32, i64
 
 from ...dialects.formats import BF16, E2M1, E4M3, E5M2, E8M0, F16, F32, FloatFormat
 from ..codes import F32_INF, decode, exponent_bits, pack_codes, unpack_codes
 from ..mx.rounding import apply_signs, magnitude_bits, round_magnitudes
 from ..value import Value
-from .rounding import TO_EVEN, binade, limit, round_to_format, round_to_step
+from .rounding import TO_EVEN, binade, carry_into_upper_half, limit, round_to_format, round_to_step
 
 _E1M2 = FloatFormat("e1m2", "", "", 1, 2, "none")
 _E1M2_FACTOR = 0.5
 """Its bias is 1, where the usual formula gives 0."""
 
-HALVES = {"f16": (F16, f16), "bf16": (BF16, bf16)}
+_HALVES = {"f16": (F16, f16), "bf16": (BF16, bf16)}
 PAIRS = {"f4E2M1x2": E2M1, "f4E1M2x2": _E1M2}
+PACKED = (*PAIRS, "i4", "ui4")
 """Each byte holds two numbers, the first in its low bits."""
 _BYTES = {"f8E4M3FN": E4M3, "f8E4M3": E4M3, "f8E5M2": E5M2}
 
@@ -51,38 +52,59 @@ def is_unsigned(element: str) -> bool:
     return element.startswith("ui")
 
 
+def integer_range(element: str) -> tuple[int, int]:
+    """The least and the greatest."""
+    count = 1 << int(element.lstrip("ui"))
+    return (0, count - 1) if is_unsigned(element) else (-count // 2, count // 2 - 1)
+
+
 def widen(held: Value, element: str) -> Value:
-    """Exact. An integer stays as it is, and a vector of `PAIRS` gives twice as many lanes."""
-    if element in HALVES:
+    """Exact. A vector of `PACKED` gives twice as many lanes; other integers stay as they are."""
+    if element in _HALVES:
         return held.cast("extf", f32)
-    if element in PAIRS:
-        numbers = decode(unpack_codes(held, 4), PAIRS[element])
+    if element in PACKED:
+        codes = unpack_codes(held, 4)
+        if not is_float(element):
+            return codes if is_unsigned(element) else (codes ^ 8) - 8
+        numbers = decode(codes, PAIRS[element])
         return numbers * _E1M2_FACTOR if PAIRS[element] is _E1M2 else numbers
     if element == "hif8":
         return _decode_hif8(held)
+    if element == "f64":
+        return held.bits_as(f64)
     number = E8M0 if element == "f8E8M0" else _BYTES.get(element)
     return decode(held, number) if number else held
 
 
 def narrow(numbers: Value, element: str, mode: str = "RINT", saturates: bool = False) -> Value:
     """The reverse of `widen`. Overflow gives Inf, or failing that NaN, or the largest number."""
+    if not is_float(element):
+        return pack_codes(numbers & 15, 4) if element in PACKED else numbers
+    if element == "f64":
+        return numbers.cast("extf", f64).bits_as(i64)
+    if numbers.element == f64:
+        way = (mode, saturates) if element == "f32" else ("ODD", False)
+        numbers = _prepare(numbers, F32, *way).cast("truncf", f32)
+    if element == "f32":
+        return numbers
     if element == "hif8":
         return _encode_hif8(limit(numbers, 2.0**_HIF8_EMAX, mode, saturates), mode)
-    if element in HALVES:
-        number, held = HALVES[element]
+    if element == "bf16" and mode not in TO_EVEN:
+        # Only saturation needs a limit, since nothing carries where the mode rounds inward.
+        finite = limit(numbers, BF16.max_value, "RINT", saturates)
+        codes = carry_into_upper_half(finite.bits_as(i32), mode) >> 16
+        return numbers.ne(numbers).select(BF16.nan_code or 0, codes).resize(i16).bits_as(bf16)
+    if element in _HALVES:
+        number, held = _HALVES[element]
         return _prepare(numbers, number, mode, saturates).cast("truncf", held)
-    if (number := _BYTES.get(element) or PAIRS.get(element)) is None:
-        return numbers
+    number = _BYTES.get(element) or PAIRS[element]
     numbers = numbers / _E1M2_FACTOR if number is _E1M2 else numbers
     magnitudes = magnitude_bits(_prepare(numbers, number, mode, saturates))
     codes = round_magnitudes(magnitudes, number, "even", None, number.specials == "none")
-    codes = (magnitudes > F32_INF).select(number.nan_code or 0, apply_signs(codes, numbers, number))
-    return pack_codes(codes, number.bits)
-
-
-def rounded(numbers: Value, element: str) -> Value:
-    """The result of one step of arithmetic, as the next step sees it."""
-    return widen(narrow(numbers, element), element)
+    signed = apply_signs(codes, numbers, number)
+    if number.specials == "nan":
+        signed = (codes > number.max_code).select(codes, signed)
+    return pack_codes((magnitudes > F32_INF).select(number.nan_code or 0, signed), number.bits)
 
 
 def _prepare(numbers: Value, number: FloatFormat, mode: str, saturates: bool) -> Value:

@@ -1,4 +1,4 @@
-"""PTO's rounding modes. Each function here leaves a float of the same type, on a coarser grid."""
+"""PTO's rounding modes. A number is put on a coarser grid, but keeps its type, f32 or f64."""
 
 import math
 
@@ -8,6 +8,7 @@ from ...dialects.formats import F32, F64, FloatFormat
 from ..value import Value
 
 TO_EVEN = ("NONE", "RINT", "CAST_RINT")
+_LOWER_HALF = 0xFFFF
 
 
 def _fields(numbers: Value) -> tuple[Value, FloatFormat]:
@@ -40,29 +41,25 @@ def binade(numbers: Value, least: int, most: int) -> Value:
     """The power of two at or below each magnitude, with its exponent kept within limits."""
     bits, wide = _fields(numbers)
     low, high = ((exponent + wide.bias) << wide.fraction_bits for exponent in (least, most))
-    exponents = bits & ((wide.max_code + 1) & wide.magnitude_mask)
+    exponents = bits & (wide.max_code + 1)
     return exponents.max(low).min(high).bits_as(numbers.element)
 
 
 def round_to_format(numbers: Value, narrow: FloatFormat, mode: str) -> Value:
-    """What overflows stays above the format's range."""
-    bits, wide = _fields(numbers)
-    if narrow.exponent_bits < wide.exponent_bits:
-        step = binade(numbers, narrow.emin, narrow.emax) * 2.0**-narrow.fraction_bits
-        return round_to_step(numbers, step, mode)
-    dropped = (1 << (wide.fraction_bits - narrow.fraction_bits)) - 1
-    return numbers.ne(numbers).select(numbers, _carry(bits, dropped, mode).bits_as(numbers.element))
+    """For a format of a smaller range. What overflows it stays above that range."""
+    step = binade(numbers, narrow.emin, narrow.emax) * 2.0**-narrow.fraction_bits
+    return round_to_step(numbers, step, mode)
 
 
-def _carry(bits: Value, dropped: int, mode: str) -> Value:
-    """Rounds within a float's bits, where a carry out of the fraction is just what is needed."""
+def carry_into_upper_half(bits: Value, mode: str) -> Value:
+    """Rounds an f32 to bf16 within its bits. Not for NaN, nor to even."""
     if mode == "ROUND":
-        bits = bits + (dropped + 1) // 2
-    elif mode == "ODD":
-        bits = bits | ((bits & dropped) + dropped)
-    elif mode != "TRUNC":
-        bits = (bits < 0 if mode == "FLOOR" else bits > 0).select(bits + dropped, bits)
-    return bits & ~dropped
+        return bits + (_LOWER_HALF + 1) // 2
+    if mode == "ODD":
+        return bits | ((bits & _LOWER_HALF) + _LOWER_HALF)
+    if mode == "TRUNC":
+        return bits
+    return (bits < 0 if mode == "FLOOR" else bits > 0).select(bits + _LOWER_HALF, bits)
 
 
 def limit(numbers: Value, largest: float, mode: str, saturates: bool) -> Value:

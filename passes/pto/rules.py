@@ -5,6 +5,25 @@ row-major staging area. A push converts on the way. It has `relu`, a plain bool,
 or `quant`, an f32 factor.
 """
 
-from . import indexed, matmul, moves, rearrange
+from . import (
+    fills,
+    gathers,
+    indexed,
+    masks,
+    matmul,
+    moves,
+    pointwise,
+    quantize,
+    rearrange,
+    reductions,
+    sorts,
+)
 
-RULES = indexed.RULES | matmul.RULES | moves.RULES | rearrange.RULES
+_MOVES_AND_PRODUCTS = (indexed, matmul, moves, rearrange)
+_VECTOR_OPS = (fills, gathers, masks, pointwise, quantize, reductions, sorts)
+
+RULES = {
+    mnemonic: rule
+    for group in (*_MOVES_AND_PRODUCTS, *_VECTOR_OPS)
+    for mnemonic, rule in group.RULES.items()
+}
