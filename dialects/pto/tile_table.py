@@ -62,7 +62,7 @@ TILE_ROWS = [
     Row("rearrange", "tconcat", "a, b -> d",
         "Each row is the valid part of `a`, then that of `b`."),
     Row("rearrange", "tconcatidx", "a, b, na, nb -> d",
-        "Row `r` is the first `na[r, 0]` elements of `a`, then the first `nb[r, 0]` of `b`."),
+        "Row `r` is the first `na[r, 0] / sizeof(na)` elements of `a`, then likewise of `b`."),
     Row("rearrange", "tinterleave", "a, b -> d, d1",
         "Alternates the elements of each row of `a` and `b`, filling `d` and then `d1`."),
     Row("rearrange", "tdeinterleave", "a, [b] -> d, d1",
@@ -147,7 +147,7 @@ TILE_ROWS = [
         "The position of the first extreme of each row or column, and that extreme.",
         in_place=False),
     Row("histogram", "thistogram", "a, idx -> d",
-        "Counts, by row, the values of one byte among elements whose higher bytes match `idx`.",
+        "Running totals, by row, of one byte's values where the higher bytes match `idx`.",
         byte=Integer(1, range(4))),
 
     Row("compare", "tcmp", "a, b {..} -> d",
