@@ -69,7 +69,7 @@ def prepare(module: ModuleOp, entry: str | None = None) -> Program:
     functions = [op for op in module.walk() if isinstance(op, FuncOp) and not op.is_declaration]
     entries = _entries(module, functions, entry)
     parameters = _parameters(entries)
-    by_kind = {kind: each for each in entries for kind in _kinds(each, functions)}
+    by_kind = {kind: each for each in entries for kind in kinds_of(each, functions)}
     cube, vector = (
         Inliner(kind, functions).flatten(by_kind[kind], parameters) if kind in by_kind else None
         for kind in KINDS
@@ -126,7 +126,7 @@ def _parameters(entries: Sequence[FuncOp]) -> dict[str, Attribute]:
     return parameters
 
 
-def _kinds(entry: FuncOp, functions: Sequence[FuncOp]) -> set[str]:
+def kinds_of(entry: FuncOp, functions: Sequence[FuncOp]) -> set[str]:
     """As declared; or those of its sections and callees; or else the kind that its tiles imply."""
     if kind := declared_kind(entry):
         return {kind}
