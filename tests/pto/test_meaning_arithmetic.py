@@ -150,6 +150,14 @@ def test_fills():
     )
 
 
+def test_a_scratch_tile_changes_nothing_and_keeps_its_bytes():
+    bench, old = Bench("a2a3"), np.int32([[7, 7]])
+    tmp = bench.tile(old)
+    assert bench.result("tci", old, s=np.int32(1), tmp=tmp).tolist() == [[1, 2]]
+    assert bench.result("tcvt", old, a=np.float32([[1.5, 2.5]]), tmp=tmp).tolist() == [[2, 2]]
+    assert_bits(bench.read(tmp), old)
+
+
 def test_random_words_are_the_known_answers_of_random123():
     def random(key, counter, rounds=10):
         words = np.uint32([*key, *counter]).view(np.int32)

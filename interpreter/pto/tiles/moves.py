@@ -125,8 +125,8 @@ def write_in_scale_order(memories: Memories, tile: Tile, scales: Data) -> None:
 
     def in_boxes(x: Array) -> Array:
         x = np.pad(x, [(0, -x.shape[0] % _SCALE_LINES), (0, -x.shape[1] % _SCALE_GROUPS)])
-        boxes = x.reshape(-1, _SCALE_LINES, x.shape[1] // _SCALE_GROUPS, _SCALE_GROUPS)
-        return boxes.swapaxes(1, 2).reshape(1, -1)
+        down, across = x.shape[0] // _SCALE_LINES, x.shape[1] // _SCALE_GROUPS
+        return x.reshape(down, _SCALE_LINES, across, _SCALE_GROUPS).swapaxes(1, 2).reshape(1, -1)
 
     memories.write(storage(tile), moved(in_boxes, scales))
 
