@@ -227,17 +227,17 @@ def _over_region(op: TileOp, env: Environment, tiles: _Tiles, extent: Extent) ->
 
 
 def _loaded(op: TileOp, env: Environment, tiles: _Tiles, extent: Extent) -> _Parts:
-    return {"d": part_of(env, tiles["d"], padded_extent(env, tiles["d"], extent))}
+    return {"d": part_of(env, tiles["d"], padded_extent(env.min, tiles["d"], extent))}
 
 
-def padded_extent(env: Environment, tile: Tile, extent: Extent) -> Extent:
+def padded_extent(least: Callable[[Number, Number], Number], tile: Tile, extent: Extent) -> Extent:
     """A load that pads or boxes also fills the last 32-byte block of each line."""
     layout = tile.layout
     if not layout.is_boxed and not (tile.pad and tile.memory == "vec"):
         return extent
     along = 0 if (layout.slayout if layout.is_boxed else layout.blayout) == "col_major" else 1
     block = min(BLOCK_BYTES // layout.element_bytes, layout.box[along] if layout.is_boxed else 32)
-    padded = env.min((extent[along] + (block - 1)) // block * block, tile.shape[along])
+    padded = least((extent[along] + (block - 1)) // block * block, tile.shape[along])
     return (extent[0], padded) if along else (padded, extent[1])
 
 

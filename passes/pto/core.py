@@ -128,9 +128,7 @@ class Core:
             if not isinstance(bound, View):
                 operands[role] = bound
             elif isinstance(part := parts.get(role), GlobalPart):
-                operands[role] = GlobalMatrix(
-                    env.array(part.argument), bound.element, bound.order, part
-                )
+                operands[role] = GlobalMatrix(env.array(part.argument), bound.element, part)
 
         def report(log: Value, core: Value, access: Access) -> None:
             self.recorder.write(log, core, op, [Work(work.pipe, (access,))], continues=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from xdsl.dialects.builtin import f32, i8
 
 from ...dialects import det
+from ...dialects.pto.effects import padded_extent
 from ...dialects.pto_machine.actions import Axis
 from ..builder import Index
 from ..value import Value
@@ -19,7 +20,6 @@ from .numbers import Number
 from .operands import Operands, Rule, TileBuffer
 from .strips import unless_empty
 
-_LINE_BYTES = 32
 _PAD_NUMBERS = {2: math.inf, 3: -math.inf}
 _SPLIT_AXES = {"dual_mode_split_m": 0, "dual_mode_split_n": 1}
 _SCALE_LINES, _SCALE_GROUPS = 16, 2
@@ -39,22 +39,14 @@ def pad_element(tile: TileBuffer, pad: int) -> Value:
 
 
 def _load(x: Operands) -> None:
-    d, (rows, cols) = x.tile("d"), x.region
-    target, layout = matrix(x, "d"), d.layout
+    d, target, (rows, cols) = x.tile("d"), matrix(x, "d"), x.region
     copy(target, [matrix(x, "a")], x.region)
-    if layout.is_boxed:
-        order, pad = layout.slayout, int(layout.fractal == 512 and x.matrix("a").order != "nz")
-    else:
-        order, pad = layout.blayout, d.pad * (d.memory == "vec")
-    if pad:
-        # Only the 32-byte block in which each line ends is padded.
-        is_down = order == "col_major"
-        lines, length = (cols, rows) if is_down else (rows, cols)
-        block = _LINE_BYTES // layout.element_bytes
-        rest = (length.ceil_div(block) * block).min(d.shape[not is_down]) - length
-        if rest.known != 0:
-            target = target.transposed if is_down else target
-            fill(target.from_(0, length), (lines, rest), pad_element(d, pad))
+    height, width = padded_extent(Value.min, d.tile, x.region)
+    pad = pad_element(d, 0 if d.layout.is_boxed else d.pad)
+    if width is not cols:
+        fill(target.from_(0, cols), (rows, width - cols), pad)
+    if height is not rows:
+        fill(target.from_(rows, 0), (height - rows, cols), pad)
 
 
 def _store(x: Operands) -> None:

@@ -96,7 +96,6 @@ class GlobalMatrix(NamedTuple):
     array: Value
     """The argument's bytes."""
     element: str
-    order: str
     part: GlobalPart
     """Every number in it is a `Value`."""
 

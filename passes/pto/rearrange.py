@@ -6,15 +6,13 @@ from ..value import Value
 from .copies import copy, fill, padded
 from .matrices import Matrix, as_unsigned_index, matrix
 from .moves import pad_element
-from .operands import Operands
+from .operands import Operands, Rule
 from .strips import unless_empty
-
-_PADS = {"zero": 1, "max": 2, "min": 3}
 
 
 def _fill_pad(x: Operands) -> None:
     d, target, (rows, cols) = x.tile("d"), matrix(x, "d"), x.region
-    pad = pad_element(d, d.pad or _PADS.get(x.op.option("padValue"), 0))
+    pad = pad_element(d, d.pad)
     height, width = map(x.b.index, d.shape)
     copy(target, [matrix(x, "a")], x.region)
     fill(target.from_(0, cols), (rows, width - cols), pad)
@@ -79,7 +77,7 @@ def _deinterleave(x: Operands) -> None:
 
 
 RULES = {
-    "tfillpad": unless_empty(_fill_pad, "a"),
+    "tfillpad": Rule(_fill_pad, in_place=("a",)),
     "ttrans": unless_empty(lambda x: copy(matrix(x, "d").transposed, [matrix(x, "a")], x.region)),
     "tconcat": unless_empty(_concatenate),
     "tconcatidx": unless_empty(_concatenate_counted),

@@ -1,0 +1,130 @@
+"""Compiled matrix products and the ways out of the accumulator, against the oracle."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from move_kernels import ACC, ND, NN, NZ, ZN, ZZ, Late, MoveKernel
+from support import COMPILED, awkward_floats, random_bits
+
+RELU = "reluPreMode = #pto<relu_pre_mode normal_relu>"
+_FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
+
+
+def numbers(k, element, shape):
+    if element in _FLOATS:
+        return awkward_floats(k.rng, shape, _FLOATS[element])
+    if element == "i32":
+        return random_bits(k.rng, shape, np.int32)
+    codes = random_bits(k.rng, shape, np.uint8)
+    # Few of the codes of FP8 are left infinite or NaN, so that most sums are finite.
+    return codes if element == "i8" else np.where(k.rng.random(shape) < 0.998, codes & 0xB7, codes)
+
+
+def product(k, mnemonic, elements, sizes, valid=None, options="", layout=ACC):
+    """Gives the acc tile, which is also stored whole."""
+    (left, right), (rows, depth, cols) = (elements.split() * 2)[:2], sizes
+    m, used, n = valid or sizes
+    summed = "i32" if left == "i8" else "f32"
+    a = k.loaded("left", left, numbers(k, left, (rows, depth)), ZZ, (m, used))
+    b = k.loaded("right", right, numbers(k, right, (depth, cols)), ZN, (used, n))
+    ins, acc = [a, b], k.tile("acc", summed, (rows, cols), layout)
+    if ".mx" in mnemonic:
+        groups = depth // 32
+        for place, shape, boxes in ((1, (rows, groups), ZZ), (3, (groups, cols), NN)):
+            codes = k.rng.integers(120, 135, shape, np.uint8)
+            extents = tuple(map(Late, shape))
+            ins.insert(
+                place, k.loaded("scaling", "!pto.f8E8M0", codes, f"{boxes}, fractal=32", extents)
+            )
+    if mnemonic.endswith(".acc"):
+        k.op(mnemonic.removesuffix(".acc"), ins, acc, options)
+        ins.insert(0, acc)
+    if mnemonic.endswith(".bias"):
+        ins.append(k.loaded("bias", summed, numbers(k, summed, (1, cols))))
+    k.op(mnemonic, ins, acc, options)
+    k.keep(acc, summed, (rows, cols))
+    return acc
+
+
+@pytest.mark.parametrize("backend", COMPILED)
+@pytest.mark.parametrize("element", ["bf16", "f32", "i8"])
+def test_products_of_one_element_size(element, backend):
+    k = MoveKernel("cube")
+    product(k, "tmatmul.acc", element, (32, 64, 32))
+    if backend == "cpu":
+        product(k, "tmatmul.bias", element, (32, 64, 32), (Late(19), Late(37), Late(21)))
+    k.check(backend)
+
+
+def test_products_of_other_types_and_extents():
+    k = MoveKernel("cube", "a5")
+    product(k, "tgemv.bias", "f16", (16, 32, 32), (1, 31, 20))
+    product(k, "tmatmul.acc", "f8E4M3FN f8E5M2", (16, 32, 32), (16, Late(0), 16))
+    product(k, "tmatmul", "!pto.hif8", (16, 32, 32), (6, 32, 16))
+    for mode in ("even", "away"):
+        tf32 = f"tf32_mode = #pto<tf32_mode round_{mode}>"
+        product(k, "tmatmul", "f32", (16, 16, 16), options=tf32, layout=NZ)
+    k.check()
+
+
+@pytest.mark.parametrize(
+    ("mnemonic", "elements", "valid"),
+    [
+        ("tmatmul.mx.bias", "f8E4M3FN f8E5M2", (Late(13), Late(45), Late(19))),
+        ("tmatmul.mx", "!pto.f4E1M2x2 !pto.f4E2M1x2", (16, 50, 32)),
+    ],
+)
+def test_scaled_products(mnemonic, elements, valid):
+    k = MoveKernel("cube", "a5")
+    product(k, mnemonic, elements, (16, 64, 32), valid)
+    k.check()
+
+
+@pytest.mark.parametrize(("element", "shape"), [("bf16", (32, 32)), ("i8", (64, 32))])
+def test_right_tiles_that_share_their_bytes(element, shape):
+    """With the same size of element the boxes are stored by rows, and otherwise as written."""
+    k = MoveKernel("cube")
+    source = k.loaded("mat", "bf16", numbers(k, "bf16", (96, 32)), ZN)
+    for row, cols, at in ((16, 16, 0), (Late(35), 32, 512)):
+        right = k.tile("right", "bf16", (48, cols), ZN, at=at)
+        k.op("textract", [source, k.number(row), k.number(0)], right)
+    left = k.loaded("left", element, numbers(k, element, (16, shape[0])), ZZ)
+    summed = "i32" if element == "i8" else "f32"
+    acc = k.tile("acc", summed, (16, shape[1]), ACC)
+    k.op("tmatmul", [left, k.tile("right", element, shape, ZN, at=0)], acc)
+    k.keep(acc, summed, (16, shape[1]))
+    k.check()
+
+
+def quant_words(k, count):
+    factors = np.ldexp(k.rng.uniform(-1, 1, count), k.rng.integers(-12, 6, count))
+    high = random_bits(k.rng, count, np.uint32).astype(np.uint64) << 32
+    return high | factors.astype(np.float32).view(np.uint32)
+
+
+@pytest.mark.parametrize(
+    ("element", "targets"),
+    [("f16", ["f16", "bf16", "f32", "i8", "f8E4M3FN"]), ("i8", ["i16", "f16", "ui8", "i32"])],
+)
+def test_leaving_the_accumulator(element, targets):
+    k, shape = MoveKernel("cube", "a5"), (16, 32)
+    acc = product(k, "tmatmul", element, (16, 32, 32))
+    per_column = k.loaded("scaling", "ui64", quant_words(k, 32)[None], ND)
+    for number, target in enumerate(targets):
+        relu, no_relu = (RELU, "") if number % 2 else ("", RELU)
+        word = k.parameter("i64", int(quant_words(k, 1).view(np.int64)[0]))
+        k.keep(acc, target, shape, relu)
+        k.keep(acc, target, shape, no_relu, f", {word.name} : i64")
+        k.keep(acc, target, shape, relu, f" fp {per_column.name} : {per_column.type}")
+    k.keep(acc, targets[0], shape, "atomicType = #pto<atomic_type atomic_add>")
+    k.check()
+
+
+def test_from_the_accumulator_to_mat():
+    k = MoveKernel("cube")
+    acc = product(k, "tmatmul", "f16", (32, 16, 32))
+    k.op("tmov", [acc], k.tile("mat", "f16", (32, 32), NZ), RELU)
+    k.op("textract", [acc, k.number(16), k.number(Late(3))], k.tile("mat", "bf16", (16, 16), NZ))
+    k.op("tinsert", [acc, k.number(Late(5)), k.number(16)], k.tile("mat", "f16", (48, 48), NZ))
+    k.surround("mat")
+    k.check()
