@@ -3,5 +3,14 @@
 from ..dialects.diagnostics import Fault, KernelWarning, ProgramError
 from .kernel import Kernel, compile
 from .mxarray import MXArray
+from .pto.timeline import model_timeline
 
-__all__ = ["Fault", "Kernel", "KernelWarning", "MXArray", "ProgramError", "compile"]
+__all__ = [
+    "Fault",
+    "Kernel",
+    "KernelWarning",
+    "MXArray",
+    "ProgramError",
+    "compile",
+    "model_timeline",
+]

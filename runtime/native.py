@@ -22,7 +22,7 @@ from .dtypes import held_dtype
 from .float_mode import default_float_mode
 from .linker import Library
 from .memory import Allocations, FrozenParts, adopt, buffer_words
-from .pto_launcher import Launcher
+from .pto.launcher import Launcher
 from .signature import Parameter, Signature
 from .source import Source
 
@@ -93,7 +93,7 @@ def _compile_kernel(
 ) -> _Compiled:
     from ..dialects.pto.program import prepare
     from ..passes.pto.launchable import lower_for_launch
-    from .pto_frontend import signature_of_kernel
+    from .pto.frontend import signature_of_kernel
 
     program = prepare(module, source.entry)
     lowered, plan = lower_for_launch(

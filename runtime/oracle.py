@@ -29,7 +29,7 @@ def _load(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
 def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
     from ..dialects.pto.program import prepare
     from ..interpreter.pto.oracle import run_program
-    from .pto_frontend import signature_of_kernel
+    from .pto.frontend import signature_of_kernel
 
     program = prepare(module, source.entry)
 

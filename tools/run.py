@@ -46,6 +46,11 @@ def _option_parser() -> argparse.ArgumentParser:
     add("--threads", metavar="N", type=_count, help="the most to use; by default every core")
     add("--blocks", metavar="N", type=_blocks, default=1, help="of a PTO kernel; by default 1")
     add("--target", choices=TARGETS, help="overrides the target that a PTO file names")
+    add(
+        "--timeline",
+        metavar="FILE",
+        help="writes a PTO kernel's modelled cycles as a trace for Perfetto, and sums them up",
+    )
     add("--check", action="store_true", help="also runs the oracle, and compares bits and faults")
     add(
         "--check-passes",

@@ -20,9 +20,11 @@ from ..runtime.checking import (
 )
 from ..runtime.engine import load_engine
 from ..runtime.kernel import Kernel
+from ..runtime.pto.timeline import timeline_of
 from ..runtime.signature import Signature
 from ..runtime.source import Source
 from .npz import write_npz
+from .output_file import write_output
 from .run_arguments import gather_arguments
 
 _Result = TypeVar("_Result")
@@ -37,6 +39,8 @@ def run_program(options: argparse.Namespace) -> None:
     backend: str = options.backend
     kernel, compile_time = _timed(lambda: Kernel(load_engine(source, backend), options.threads))
     arguments = _arguments(kernel.signature, options)
+    if options.timeline is not None:
+        _write_timeline(source, arguments, options.timeline)
     oracle_arguments = deepcopy(arguments) if options.check else []
     outcome, run_time = _timed(lambda: observe(kernel, arguments))
     if options.check:
@@ -63,6 +67,14 @@ def _arguments(signature: Signature, options: argparse.Namespace) -> list[Any]:
         # The function's line shows what it takes.
         position = signature.position and Position(*signature.position)
         raise Diagnostic(error.message, position) from None
+
+
+def _write_timeline(source: Source, arguments: Sequence[Any], path: str) -> None:
+    from ..interpreter.pto.timeline import chrome_trace, summarize
+
+    timeline = timeline_of(source, arguments)
+    write_output(path, chrome_trace(timeline).encode())
+    print(summarize(timeline))
 
 
 def _check_against_oracle(
@@ -99,9 +111,8 @@ def _summarize(outcome: Outcome, backend: str) -> None:
         if parameter.kind == "scalar":
             print(f"{parameter.name}: {parameter.element} = {value!s}")
             continue
-        print(
-            f"{parameter.name}: {parameter._replace(shape=value.shape, is_pointer=False).describe()}"
-        )
+        found = parameter._replace(shape=value.shape, is_pointer=False)
+        print(f"{parameter.name}: {found.describe()}")
         for name, array in named_arrays(parameter.name, value, backend).items():
             label = f"  {name} = " if parameter.kind == "mx" else "  "
             print(label + np.array2string(array, 100, prefix=label, threshold=64, edgeitems=2))

@@ -71,3 +71,18 @@ def steers(value: SSAValue) -> bool:
             pending += set(op.results) - seen
             seen.update(op.results)
     return False
+
+
+def steering_reads(program: Program) -> list[PTOOp]:
+    ops = (op for function in program.functions for op in pto_ops(function))
+    return [op for op in ops if op.mnemonic in ("load", "tgetval") and steers(op.results[0])]
+
+
+def is_steered_by_results(program: Program, written: set[int] | None) -> bool:
+    """Whether a run that moves no data could take other steps. `None` stands for all parameters."""
+
+    def reads_an_input(op: PTOOp) -> bool:
+        behind = parameters_behind(op.roles["ptr"]) if op.mnemonic == "load" else None
+        return behind is not None and written is not None and behind.isdisjoint(written)
+
+    return not all(map(reads_an_input, steering_reads(program)))

@@ -1,6 +1,6 @@
 """Runs a PTO kernel: its cores move the data, and the machine says when and whether they may."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from threading import Event
 from typing import Any
 
@@ -18,11 +18,16 @@ from .staging import Staging
 
 
 def run_program(
-    program: Program, arguments: Sequence[Any], blocks: int = 1, cancelled: Event | None = None
+    program: Program,
+    arguments: Sequence[Any],
+    blocks: int = 1,
+    cancelled: Event | None = None,
+    watch: Callable[[Iterator[Step]], Iterator[Step]] = iter,
 ) -> list[UnwrittenStore]:
     """A pointer takes a contiguous array, which is written in place, and a scalar a NumPy scalar.
 
-    It returns a warning for each op that stored bytes that no op had written.
+    It returns a warning for each op that stored bytes that no op had written. Each core's
+    steps pass through `watch` on their way to the machine.
     """
     handshakes, block = Handshakes(program), program.block
     spans = [_span(*pair) for pair in zip(program.parameters, arguments, strict=True)]
@@ -48,15 +53,20 @@ def run_program(
                 seat = Seat(number, blocks, sub_block, block.vectors, own, staging)
                 yield vector.steps(seat, values)
 
-    cube_flags, vector_flags = (
-        function is not None and program.has_flags(function)
-        for function in (program.cube, program.vector)
-    )
-    flagged, together = (cube_flags, vector_flags), handshakes.spans_blocks
+    flagged, together = flagged_cores(program), handshakes.spans_blocks
+    machine = Machine(program.target, block, blocks, spans, flagged, together=together)
     # Overflow, Inf and NaN all have a stated meaning here, so NumPy has nothing to warn of.
     with np.errstate(all="ignore"):
-        Machine(program.target, block, blocks, spans, flagged, together=together).run(streams())
+        machine.run(map(watch, streams()))
     return list(warnings.values())
+
+
+def flagged_cores(program: Program) -> tuple[bool, bool]:
+    """Whether the cube's function has flags, and whether the vector cores' has."""
+    cube, vector = (
+        bool(each and program.has_flags(each)) for each in (program.cube, program.vector)
+    )
+    return cube, vector
 
 
 def _span(name: str, given: Any) -> Argument:

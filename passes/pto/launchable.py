@@ -3,9 +3,8 @@
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
 
-from ...dialects.pto import PTOOp
-from ...dialects.pto.dataflow import parameters_behind, steers, written_parameters
-from ...dialects.pto.program import Program, pto_ops
+from ...dialects.pto.dataflow import is_steered_by_results, steering_reads, written_parameters
+from ...dialects.pto.program import Program
 from ...dialects.pto_machine.record import Plan
 from ..dependence import ARGUMENTS_MAY_OVERLAP
 from ..machine import Machine
@@ -32,12 +31,6 @@ def lower_for_launch(
     )
 
     events = lowering.recorder.events if is_checked else []
-    readers = [
-        op
-        for function in program.functions
-        for op in pto_ops(function)
-        if op.mnemonic in ("load", "tgetval") and steers(op.results[0])
-    ]
     plan = Plan(
         program.target.name,
         program.block,
@@ -45,8 +38,8 @@ def lower_for_launch(
         (program.cube in flagged, program.vector in flagged),
         together=lowering.handshakes.spans_blocks,
         can_rehearse=not any(event.continues for event in events)
-        and all(_reads_an_input(op, watched) for op in readers),
-        reads_scalars=bool(readers),
+        and not is_steered_by_results(program, watched),
+        reads_scalars=bool(steering_reads(program)),
     )
     return ModuleOp(list(lowering.functions)), plan
 
@@ -55,8 +48,3 @@ def _is_proved(function: FuncOp, program: Program) -> bool:
     from ..pto_sync import proves
 
     return proves(function, program)
-
-
-def _reads_an_input(op: PTOOp, written: set[int] | None) -> bool:
-    behind = parameters_behind(op.roles["ptr"]) if op.mnemonic == "load" else None
-    return behind is not None and written is not None and behind.isdisjoint(written)

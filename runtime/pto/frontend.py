@@ -3,13 +3,13 @@
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Attribute
 
-from ..dialects.formats import E8M0, NARROW_FORMATS
-from ..dialects.locations import position_of
-from ..dialects.pto import PointerType, element_bytes, element_name
-from ..dialects.pto.dataflow import written_parameters
-from ..dialects.pto.program import Program
-from ..dialects.pto.sizes import array_lengths
-from .signature import Parameter, Signature
+from ...dialects.formats import E8M0, NARROW_FORMATS
+from ...dialects.locations import position_of
+from ...dialects.pto import PointerType, element_bytes, element_name
+from ...dialects.pto.dataflow import written_parameters
+from ...dialects.pto.program import Program
+from ...dialects.pto.sizes import array_lengths
+from ..signature import Parameter, Signature
 
 _KNOWN_BYTES = {"i1", "i8", *(number.mlir_type for number in NARROW_FORMATS.values())}
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..dialects.diagnostics import Fault
-from ..dialects.pto_machine.actions import Work
-from ..dialects.pto_machine.record import CORE_ENDED, Plan
-from ..dialects.pto_machine.targets import TARGETS
-from ..dialects.pto_machine.templates import filler
-from ..interpreter.pto.machine import Argument, Machine, Site, Step
+from ...dialects.diagnostics import Fault
+from ...dialects.pto_machine.actions import Work
+from ...dialects.pto_machine.record import CORE_ENDED, Plan
+from ...dialects.pto_machine.targets import TARGETS
+from ...dialects.pto_machine.templates import filler
+from ...interpreter.pto.machine import Argument, Machine, Site, Step
 
 
 def replay(

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..dialects.diagnostics import Fault, Position
-from ..dialects.pto_machine.record import Plan
-from .signature import Signature
+from ...dialects.diagnostics import Fault, Position
+from ...dialects.pto_machine.record import Plan
+from ..signature import Signature
 
 MAX_RECORD_WORDS = 1 << 27
 _FIRST_RECORD_WORDS = 1 << 14
@@ -124,7 +124,7 @@ class Launcher:
         key = hashlib.sha256(record.data).digest(), _placement(values), blocks
         if not fault and (verdict := self._verdicts.get(key)) is not None:
             return verdict
-        from .pto_replay import replay
+        from .replay import replay
 
         names = [parameter.name for parameter in self._signature.parameters]
         return self._remember(key, replay(self._plan, names, values, blocks, record, fault))

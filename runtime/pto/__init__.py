@@ -1,0 +1,1 @@
+"""Launches PTO kernels, alone or as a graph, and models their time."""
