@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ...dialects.pto import PTOOp, TileOp
+from ...dialects.pto import PTOOp, TileOp, TileType
 from ...dialects.pto.descriptors import Tile
 from ...dialects.pto.program import Program
 from ...dialects.pto_machine.actions import Access
@@ -76,7 +76,9 @@ class TileCalls:
             return b.branch(with_data, partial(rule.build, given), lambda: zeros)
 
         options = tuple(map(op.option, op.row.options))
-        key = op.mnemonic, op.form, options, *result_types, report and op
+        # A scalar's sign, and whether a valid shape is static, show only in the types.
+        written = (each.valid if isinstance(each, TileType) else each for each in op.operand_types)
+        key = op.mnemonic, op.form, options, *written, *result_types, report and op
         arguments = self.chip, self.with_data, roles, region, reporter_needs
         return self.outliner.call(self.chip.builder, name, key, arguments, build)
 
