@@ -9,7 +9,15 @@ from ...dialects.formats import BF16, E2M1, E4M3, E5M2, E8M0, F16, F32, FloatFor
 from ..codes import F32_INF, decode, exponent_bits, pack_codes, unpack_codes
 from ..mx.rounding import apply_signs, magnitude_bits, round_magnitudes
 from ..value import Value
-from .rounding import TO_EVEN, binade, carry_into_upper_half, limit, round_to_format, round_to_step
+from .rounding import (
+    TO_EVEN,
+    binade,
+    break_ties_outward,
+    carry_into_upper_half,
+    limit,
+    round_to_format,
+    round_to_step,
+)
 
 _E1M2 = FloatFormat("e1m2", "", "", 1, 2, "none")
 _E1M2_FACTOR = 0.5
@@ -110,6 +118,8 @@ def narrow(numbers: Value, element: str, mode: str = "RINT", saturates: bool = F
 def _prepare(numbers: Value, number: FloatFormat, mode: str, saturates: bool) -> Value:
     """Numbers that rounding to nearest even takes where the mode would take these."""
     numbers = limit(numbers, number.max_value, mode, saturates)
+    if mode == "ROUND":
+        return break_ties_outward(numbers)
     return numbers if mode in TO_EVEN else round_to_format(numbers, number, mode)
 
 

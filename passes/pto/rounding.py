@@ -51,6 +51,12 @@ def round_to_format(numbers: Value, narrow: FloatFormat, mode: str) -> Value:
     return round_to_step(numbers, step, mode)
 
 
+def break_ties_outward(numbers: Value) -> Value:
+    """Sets the last bit, which no tie of a narrower format has. Zero and Inf stay."""
+    nudged = (_fields(numbers)[0] | 1).bits_as(numbers.element)
+    return (numbers + numbers).eq(numbers).select(numbers, nudged)
+
+
 def carry_into_upper_half(bits: Value, mode: str) -> Value:
     """Rounds an f32 to bf16 within its bits. Not for NaN, nor to even."""
     if mode == "ROUND":
