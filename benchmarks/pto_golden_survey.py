@@ -3,7 +3,8 @@
     python benchmarks/pto_golden_survey.py PTOAS
 
 A reference sums in another order and rounds bf16 ties to even, where the kernels round them away
-from zero. So an element may be off by one bf16 step, or by 2^-16 of the largest in its array.
+from zero. So an element may be off by one bf16 step, plus 2^-15 of the largest in its array,
+which covers a sum of 256 terms of which one is off by such a step.
 """
 
 import runpy
@@ -21,7 +22,7 @@ from t81.runtime import Kernel, KernelWarning, compile
 from t81.runtime.dtypes import held_dtype, public_dtype
 
 _BLOCKS = 2
-_BF16_STEP, _NOISE = 2.0**-7, 2.0**-16
+_BF16_STEP, _NOISE = 2.0**-7, 2.0**-15
 _SCALARS = {"softmax": [2, 300], "qk_matmul": [1, 2], "sv_matmul": [2, 1], "rope_kv_cache": [3, 77]}
 """Otherwise 2. `softmax` gets a context that ends within its second block."""
 
