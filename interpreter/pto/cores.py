@@ -59,7 +59,7 @@ class Cores:
         cancelled: Event,
     ) -> None:
         binders: dict[str, Binder] = {op.name: self._bind for op in OPS.values()}
-        binders[upstream.SelectOp.name] = lambda _: _select
+        binders[upstream.SelectOp.name] = _bind_select
         binders[UnrealizedConversionCastOp.name] = lambda _: _keep_bits
         self._engine = Engine(
             ModuleOp([]), arith.BINDERS | constants.BINDERS | binders, (), cancelled
@@ -182,9 +182,12 @@ def _held_as(scalar: Attribute) -> np.dtype[Any]:
     return DTYPES[name] if name in DTYPES else dtype_of(name)
 
 
-def _select(condition: np.bool_, first: Any, second: Any) -> Any:
-    """Descriptors can be selected too."""
-    return first if condition else second
+def _bind_select(op: upstream.SelectOp) -> Kernel:
+    def choose(condition: np.bool_, first: Any, second: Any) -> Any:
+        return first if condition else second
+
+    is_descriptor = op.result.type.name.startswith("pto.")
+    return choose if is_descriptor else arith.BINDERS[op.name](op)
 
 
 def _keep_bits(integer: Any) -> Any:

@@ -51,6 +51,7 @@ def stream(actions):
 
 
 def replay(*cores, target="a2a3", block=VECTOR, flagged=(True, True), arrays=ARRAYS):
-    machine = Machine(TARGETS[target], block, len(cores) // block.size, arrays, flagged)
+    blocks = len(cores) // block.size
+    machine = Machine(TARGETS[target], block, blocks, arrays, flagged, together=True)
     machine.run(map(stream, cores))
     return machine

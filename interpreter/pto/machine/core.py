@@ -200,8 +200,8 @@ class Core:
         self._held += 1
 
     def _run_queues(self) -> None:
-        before = None
-        while self._held != before:
+        before = self._held + 1
+        while self._held < before:
             before = self._held
             for pipe in self._pipes.values():
                 while (queue := pipe.queue) and queue[0].run(pipe, *queue[0][1:]):

@@ -74,7 +74,7 @@ class Races:
             mode, part, _ = access
             if not (part.rows and part.cols):
                 continue
-            if type(part) is GlobalPart:
+            if isinstance(part, GlobalPart):
                 cell = self._global_cell(mode, part, event)
             else:
                 cell = on_chip and (on_chip.cells.get(part) or on_chip.add(part))
@@ -137,7 +137,7 @@ class Races:
         return arrays.ledger.cell(self._footprint(part))
 
     def _footprint(self, part: GlobalPart) -> footprints.Footprint:
-        return footprints.of_array(part, self.arguments[part.argument].address)
+        return footprints.of_array(part, self.arguments[int(part.argument)].address)
 
 
 def _conflict(

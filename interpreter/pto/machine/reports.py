@@ -21,7 +21,7 @@ class Waiter(NamedTuple):
     need: Need
     peer: str
     """The first that is behind."""
-    count: int
+    sent: int
     """That peer's signals so far."""
     peer_has_ended: bool
     blocked_pipes: Sequence[tuple[Flag | GetToken, Site]]
@@ -41,7 +41,7 @@ def race(conflict: Conflict, arguments: Sequence[Argument], used: Collection[Fla
     if isinstance(part, TilePart):
         place = f"bytes {first} to {last} of {part.memory} memory"
     else:
-        name, address, _ = argument = arguments[part.argument]
+        name, address, _ = argument = arguments[int(part.argument)]
         place = f"bytes {first - address} to {last - address} of '{name}'"
         for other in arguments:
             if other != argument and 0 <= first - other.address < other.size:
@@ -124,11 +124,11 @@ def stuck_pipes(
 def stuck_cores(waiters: Sequence[Waiter], total: int) -> Fault:
     """`waiters` is the first few of that many."""
     parts: list[str] = []
-    for core, site, need, peer, count, has_ended, blocked_pipes in waiters:
+    for core, site, need, peer, sent, has_ended, blocked_pipes in waiters:
         id = f" (id {need.wait.id})" if "semaphore" in need.wait.channel else ""
         parts.append(
-            f"{core} waits in {site} for signal {need.count} on {need.wait.channel}{id} from "
-            f"{peer}, which has {'ended after' if has_ended else 'sent'} {count}"
+            f"{core} waits in {site} for signal {need.signals} on {need.wait.channel}{id} from "
+            f"{peer}, which has {'ended after' if has_ended else 'sent'} {sent}"
         )
         parts += (f"its {each}" for each in _waits(blocked_pipes))
     if total > len(waiters):

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ....dialects.diagnostics import Fault
-from ....dialects.pto_machine.cores import Block, spans_blocks
+from ....dialects.pto_machine.cores import Block
 from ....dialects.pto_machine.targets import Target
 from . import reports
 from .clocks import Lane
@@ -27,9 +27,8 @@ class _Waiting(NamedTuple):
 class Machine:
     """One launch. `flagged` says whether the cube's function, and the vector cores', has flags.
 
-    Cores take turns in order, each until it must wait for another or ends. A block's cores go on
-    doing so until all have ended or one waits for other blocks; then the next block starts.
-    With `together`, the turns go round all blocks from the start.
+    Cores take turns in order, each until it must wait for another or ends. One block runs after
+    the other, unless they wait for each other and so must run `together`.
     """
 
     def __init__(
@@ -46,6 +45,7 @@ class Machine:
         self._block = block
         self._blocks = blocks
         self._flagged = flagged
+        self._core_names = [block.core_name(place) for place in range(block.size)]
         self._races = Races(target, arguments)
         self._signals = Signals(block, blocks)
 
@@ -65,31 +65,31 @@ class Machine:
 
     def run(self, streams: Iterable[Iterator[Step]]) -> None:
         """Takes each core's stream only when that core starts. A race or a hang is a `Fault`."""
-        streams, waiting = iter(streams), dict[int, _Waiting]()
-        for block in range(self._blocks):
-            own: dict[int, _Waiting] = {}
-            for place in range(self._block.size):
-                number = self._block.core_number(block, place)
-                lane = Lane(block, self._block.core_name(place), "S")
-                is_flagged = self._flagged[place >= self._block.cubes]
-                core = Core(number, lane, is_flagged, self._races, self._signals)
+        streams, count = iter(streams), self._blocks * self._block.size
+        group = count if self._together else self._block.size
+        for first in range(0, count, group or 1):
+            self._signals = Signals(self._block, self._blocks)
+            waiting: dict[int, _Waiting] = {}
+            for number in range(first, first + group):
+                is_flagged = self._flagged[number % self._block.size >= self._block.cubes]
+                core = Core(
+                    number, self._scalar_lane(number), is_flagged, self._races, self._signals
+                )
                 if stop := next(run := core.run(next(streams)), None):
-                    own[number] = _Waiting(core, run, *stop)
-            if own and not self._together:
-                _take_turns(own)
-                if own and not any(spans_blocks(each.need.wait.peers) for each in own.values()):
-                    raise self._hang(own)
-            waiting |= own
-        _take_turns(waiting)
-        if waiting:
-            raise self._hang(waiting)
+                    waiting[number] = _Waiting(core, run, *stop)
+            _take_turns(waiting)
+            if waiting:
+                raise self._hang(waiting)
+
+    def _scalar_lane(self, core: int) -> Lane:
+        block, place = divmod(core, self._block.size)
+        return Lane(block, self._core_names[place], "S")
 
     def _hang(self, waiting: dict[int, _Waiting]) -> Fault:
         waiters: list[reports.Waiter] = []
         for core, _, need, site in islice(waiting.values(), _REPORTED_WAITERS):
             peer, count = next(self._signals.missing(need))
-            block, place = divmod(peer, self._block.size)
-            peer_name = reports.core_name(Lane(block, self._block.core_name(place), "S"))
+            peer_name = reports.core_name(self._scalar_lane(peer))
             name, pipes = reports.core_name(core.scalar.lane), core.blocked_pipes()
             waiters.append(
                 reports.Waiter(name, site, need, peer_name, count, peer not in waiting, pipes)

@@ -13,8 +13,8 @@ class Need(NamedTuple):
 
     wait: Await
     block: int
-    count: int
-    """The signals that it needs from each peer."""
+    signals: int
+    """How many it needs from each peer."""
 
 
 class _Series:
@@ -47,13 +47,13 @@ class Signals:
 
     def receive(self, need: Need) -> Clock | None:
         """What the waiter learns, or None if it must go on waiting."""
-        if need.count <= 0:
+        if need.signals <= 0:
             return {}
         if spans_blocks(need.wait.peers):
             return self._meet(need)
         if any(self.missing(need)):
             return None
-        return self._joined(need.wait, self._peers(need), need.count)
+        return self._joined(need.wait, self._peers(need), need.signals)
 
     def stops_everything(self, core: int, need: Need, done: Clock) -> bool:
         """Notes that a core begins a wait on all blocks, having done this much.
@@ -62,7 +62,7 @@ class Signals:
         """
         wait, series = need.wait, self._series_of(need)
         sent = self._sent.get((core, wait.channel, wait.id), [])
-        is_next = wait.pipe == "S" and len(sent) == need.count == len(series.meetings.clocks)
+        is_next = wait.pipe == "S" and len(sent) == need.signals == len(series.meetings.clocks)
         if not is_next or any(sent[-1].get(lane, 0) < count for lane, count in done.items()):
             return False
         series.stopped += 1
@@ -71,7 +71,7 @@ class Signals:
     def missing(self, need: Need) -> Iterator[tuple[int, int]]:
         """Each peer that is behind, with its count."""
         counts = ((core, self._count(core, need.wait)) for core in self._peers(need))
-        return ((core, count) for core, count in counts if count < need.count)
+        return ((core, count) for core, count in counts if count < need.signals)
 
     def _peers(self, need: Need) -> list[int]:
         peers, block = need.wait.peers, self._block
@@ -96,15 +96,15 @@ class Signals:
     def _meet(self, need: Need) -> Clock | None:
         wait, series = need.wait, self._series_of(need)
         cores, clocks = series.cores, series.meetings.clocks
-        while len(clocks) <= need.count:
+        while len(clocks) <= need.signals:
             while series.arrived < len(cores):
                 if self._count(cores[series.arrived], wait) < len(clocks):
                     return None
                 series.arrived += 1
             clocks.append(self._joined(wait, cores, len(clocks)))
             series.arrived = series.stopped = 0
-        everything = clocks[need.count]
+        everything = clocks[need.signals]
         meetings = (each.meetings for each in self._series.values())
         clock: Clock = {each: everything[each] for each in meetings if each in everything}
-        clock[series.meetings] = need.count
+        clock[series.meetings] = need.signals
         return clock
