@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NoReturn
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, IntegerType, i64
+from xdsl.dialects.builtin import IndexType, IntegerType, UnrealizedConversionCastOp, i64
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
@@ -27,10 +27,7 @@ LAUNCH_ARGUMENTS = {
 }
 """PyPTO passes these as arguments."""
 
-_UPSTREAM_OPS = (
-    *("scf.for", "scf.if", "scf.while", "scf.condition", "scf.yield"),
-    "builtin.unrealized_conversion_cast",
-)
+_UPSTREAM_OPS = ("scf.for", "scf.if", "scf.while", "scf.condition", "scf.yield")
 
 
 def refuse(op: Operation | None, expected: str, found: object) -> NoReturn:
@@ -137,7 +134,12 @@ class Inliner:
             return []
         if isinstance(op, scf.ExecuteRegionOp):
             return self._splice(op.regions[0], values, into)
-        if not isinstance(op, PTOOp):
+        if isinstance(op, UnrealizedConversionCastOp):
+            types = [*op.operand_types, *op.result_types]
+            widths = [each.bitwidth for each in types if isinstance(each, IntegerType)]
+            if len(op.results) != 1 or not len(types) == len(widths) == 2 or widths[0] != widths[1]:
+                refuse(op, "a cast between integers of one width", " to ".join(map(str, types)))
+        elif not isinstance(op, PTOOp):
             if op.dialect_name() != "arith" and op.name not in _UPSTREAM_OPS:
                 refuse(op, "an op of pto, arith, func or scf", f"'{op.name}'")
         elif op.family == "section":
