@@ -100,7 +100,8 @@ class Core:
         }[op.mnemonic]
 
     def _record(self, op: PTOOp, taken: Sequence[Action]) -> bool:
-        kept = taken if self.records_all else self.recorder.between_cores(taken)
+        has_fifos = bool(self.handshakes.fifos)
+        kept = taken if self.records_all else self.recorder.between_cores(taken, has_fifos)
         if self.log is None or not kept:
             return False
         self.recorder.write(self.log, self.seat.number, op, kept)

@@ -8,7 +8,15 @@ from xdsl.dialects.builtin import i64
 from ...dialects import det
 from ...dialects.locations import position_of
 from ...dialects.pto import PTOOp
-from ...dialects.pto_machine.actions import Access, Action, Await, GlobalPart, Signal, Work
+from ...dialects.pto_machine.actions import (
+    Access,
+    Action,
+    Await,
+    GlobalPart,
+    Signal,
+    TilePart,
+    Work,
+)
 from ...dialects.pto_machine.record import CORE_ENDED, Event
 from ...dialects.pto_machine.templates import Hole, map_leaves
 from ..builder import Builder
@@ -29,12 +37,16 @@ class Recorder:
         argument: int | None = access.part.argument.known
         return self._watched is None or argument is None or argument in self._watched
 
-    def between_cores(self, actions: Sequence[Action]) -> list[Action]:
+    def between_cores(self, actions: Sequence[Action], has_fifos: bool) -> list[Action]:
         """All that matters of a core that is known to run in program order."""
         kept: list[Action] = []
         for action in actions:
             if isinstance(action, Work):
-                accesses = tuple(filter(self.can_race, action.accesses))
+                accesses = tuple(
+                    each
+                    for each in action.accesses
+                    if self.can_race(each) or (has_fifos and _may_be_popped(each))
+                )
                 if accesses or self.can_race(action.indexed):
                     kept.append(action._replace(accesses=accesses))
             elif isinstance(action, Signal | Await):
@@ -74,6 +86,12 @@ class Recorder:
         b = log.builder
         words = tuple(map(Passed, (core, b.index(event), *numbers)))
         self._outliner.call(b, "record", None, (log, words), _append)
+
+
+def _may_be_popped(access: Access) -> bool:
+    """Using a popped tile after its `tfree` races with the next push."""
+    part = access.part
+    return isinstance(part, TilePart) and (access.role == "entry" or part.address.known is None)
 
 
 def _append(b: Builder, log: Value, words: Sequence[Value]) -> None:
