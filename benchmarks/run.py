@@ -13,6 +13,7 @@ from table import Case, print_table
 SUITES = (
     "targets",
     "ace",
+    "pto",
     "untuned",
     "interfaces",
     "peers",

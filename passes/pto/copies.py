@@ -129,8 +129,13 @@ def _by_blocks(
                 written.store(square.shuffle(range(line * side, (line + 1) * side)), line)
         else:
             blocks = [_Block(source, (band, number), plan) for source in sources]
-            with b.loop(plan.height) as line:
+
+            def move(line: Value) -> list[Value]:
                 written.store(combine(*(block.load(line) for block in blocks)), line)
+                return []
+
+            # Fewer instructions to a load let more misses of the cache overlap.
+            b.fold(plan.height, [], move, unroll=any(each.is_global for each in sources))
     return [
         extent if step == 1 and done is extent else times(done, step)
         for extent, done, step in zip(region, (bands, count), plan[:2], strict=True)
@@ -147,7 +152,7 @@ def _allows_blocks(
         for side, step in ((each.rows, plan.height), (each.cols, plan.width))
         if side.period and step > 1 and known(side.first) != 0
     ]
-    if matrices[0].may_repeat:
+    if matrices[0].is_global:
         conditions += _keeps_elements_apart(b, matrices[0], region)
     if any(condition.known == 0 for condition in conditions):
         return b.constant(0, i1)

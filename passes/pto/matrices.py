@@ -99,8 +99,8 @@ class Matrix:
     type: Attribute
     rows: Side
     cols: Side
-    may_repeat: bool = False
-    """Whether the program chose the strides, so that two elements might share bytes."""
+    is_global: bool = False
+    """If so the program chose the strides, and two elements might share bytes."""
 
     @staticmethod
     def of(operand: TileBuffer | GlobalMatrix) -> Matrix:
@@ -108,7 +108,7 @@ class Matrix:
             part = operand.part
             sides = Side.of(*part.row_axes), Side.of(*part.col_axes)
             held = held_type(operand.element, part.element_bytes)
-            return Matrix(operand.array, part.offset, held, *sides, may_repeat=True)
+            return Matrix(operand.array, part.offset, held, *sides, is_global=True)
         layout = operand.layout
         down, across, *inner = (stride * layout.element_bytes for stride in layout.strides)
         rows, cols = (
