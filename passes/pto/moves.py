@@ -13,7 +13,7 @@ from ..builder import Index
 from ..value import Value
 from .conversion import convert, scalar_as
 from .copies import copy, fill, padded
-from .elements import PAIRS, is_float
+from .elements import is_float
 from .fixpipe import outgoing
 from .matrices import Matrix, Side, matrix
 from .numbers import Number
@@ -32,10 +32,10 @@ def pad_element(tile: TileBuffer, pad: int) -> Value:
         return b.constant(0, tile.type)
     if element == "f8E8M0":
         return b.constant(254 if _PAD_NUMBERS[pad] > 0 else 0, i8)
-    if element in PAIRS:
-        return b.constant(0x77 if _PAD_NUMBERS[pad] > 0 else 0xFF, i8)
     saturates = not is_float(element) or "E4M3" in element
-    return convert(b.constant(_PAD_NUMBERS[pad], f32), "f32", element, saturates=saturates)
+    # Two lanes, since a byte may hold a pair.
+    limits = b.constant(_PAD_NUMBERS[pad], det.with_lanes(f32, 2))
+    return convert(limits, "f32", element, saturates=saturates).lane(0)
 
 
 def _load(x: Operands) -> None:
