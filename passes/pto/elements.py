@@ -6,6 +6,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import bf16, f16, f32, f64, i8, i16, i32, i64
 
 from ...dialects.formats import BF16, E2M1, E4M3, E5M2, E8M0, F16, F32, FloatFormat
+from ...dialects.pto.regions import PAIRS
 from ..codes import F32_INF, decode, exponent_bits, pack_codes, unpack_codes
 from ..mx.rounding import apply_signs, magnitude_bits, round_magnitudes
 from ..value import Value
@@ -24,9 +25,7 @@ _E1M2_FACTOR = 0.5
 """Its bias is 1, where the usual formula gives 0."""
 
 _HALVES = {"f16": (F16, f16), "bf16": (BF16, bf16)}
-PAIRS = {"f4E2M1x2": E2M1, "f4E1M2x2": _E1M2}
-PACKED = (*PAIRS, "i4", "ui4")
-"""Each byte holds two numbers, the first in its low bits."""
+_FP4 = {"f4E2M1x2": E2M1, "f4E1M2x2": _E1M2}
 _BYTES = {"f8E4M3FN": E4M3, "f8E4M3": E4M3, "f8E5M2": E5M2}
 
 
@@ -67,15 +66,15 @@ def integer_range(element: str) -> tuple[int, int]:
 
 
 def widen(held: Value, element: str) -> Value:
-    """Exact. A vector of `PACKED` gives twice as many lanes; other integers stay as they are."""
+    """Exact. A vector of `PAIRS` gives twice as many lanes; other integers stay as they are."""
     if element in _HALVES:
         return held.cast("extf", f32)
-    if element in PACKED:
+    if element in PAIRS:
         codes = unpack_codes(held, 4)
         if not is_float(element):
             return codes if is_unsigned(element) else (codes ^ 8) - 8
-        numbers = decode(codes, PAIRS[element])
-        return numbers * _E1M2_FACTOR if PAIRS[element] is _E1M2 else numbers
+        numbers = decode(codes, _FP4[element])
+        return numbers * _E1M2_FACTOR if _FP4[element] is _E1M2 else numbers
     if element == "hif8":
         return _decode_hif8(held)
     if element == "f64":
@@ -87,7 +86,7 @@ def widen(held: Value, element: str) -> Value:
 def narrow(numbers: Value, element: str, mode: str = "RINT", saturates: bool = False) -> Value:
     """The reverse of `widen`. Overflow gives Inf, or failing that NaN, or the largest number."""
     if not is_float(element):
-        return pack_codes(numbers & 15, 4) if element in PACKED else numbers
+        return pack_codes(numbers & 15, 4) if element in PAIRS else numbers
     if element == "f64":
         return numbers.cast("extf", f64).bits_as(i64)
     if numbers.element == f64:
@@ -105,7 +104,7 @@ def narrow(numbers: Value, element: str, mode: str = "RINT", saturates: bool = F
     if element in _HALVES:
         number, held = _HALVES[element]
         return _prepare(numbers, number, mode, saturates).cast("truncf", held)
-    number = _BYTES.get(element) or PAIRS[element]
+    number = _BYTES.get(element) or _FP4[element]
     numbers = numbers / _E1M2_FACTOR if number is _E1M2 else numbers
     magnitudes = magnitude_bits(_prepare(numbers, number, mode, saturates))
     codes = round_magnitudes(magnitudes, number, "even", None, number.specials == "none")

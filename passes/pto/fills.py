@@ -1,7 +1,5 @@
 """Ops that make a tile's elements from scalars."""
 
-from functools import partial
-
 from xdsl.dialects.builtin import i32, i64
 
 from ..mx.philox import philox
@@ -9,6 +7,7 @@ from ..value import Value
 from .conversion import convert, scalar_as
 from .copies import copy
 from .matrices import Matrix
+from .numbers import Number
 from .operands import Operands, Rule
 from .pointwise import map_elements
 from .strips import Sweep, lane_numbers, unless_empty
@@ -16,6 +15,13 @@ from .strips import Sweep, lane_numbers, unless_empty
 _COUNTERS_PER_CHUNK = 64
 _WORDS = 4
 _COUNTERS_AT_ONCE = 8
+
+
+def _expand(x: Operands) -> None:
+    def scalar(s: Number) -> Number:
+        return s
+
+    map_elements(x, scalar, "s")
 
 
 def _count(x: Operands) -> None:
@@ -57,7 +63,7 @@ def _random(x: Operands) -> None:
 
 
 RULES: dict[str, Rule] = {
-    "texpands": unless_empty(partial(map_elements, formula=lambda s: s, roles="s")),
+    "texpands": unless_empty(_expand),
     "tci": unless_empty(_count),
     "ttri": unless_empty(_triangle),
     "trandom": unless_empty(_random),

@@ -75,25 +75,30 @@ def _relu(a: Number) -> Number:
     return a.apply("max", a.constant(0))
 
 
-FORMULAS: dict[str, Formula] = {
-    **{name: partial(_apply, name) for name in ("add", "sub", "mul", "div", "max", "min")},
-    **{name: partial(_apply, f"{name}i") for name in ("and", "or", "xor", "shl")},
-    **{name: partial(_apply, name) for name in ("shr", "sqrt")},
+_UNARY: dict[str, Callable[[Number], Number]] = {
     **{name: partial(_elementary, name) for name in ("exp", "log", "rsqrt")},
-    "fmod": _fmod,
-    "rem": _remainder,
-    "pow": _power,
+    "sqrt": partial(_apply, "sqrt"),
     "neg": _negate,
     "abs": lambda a: a.apply("absf") if a.is_float else a.apply("max", _negate(a)),
     "not": lambda a: a.holding(~a.held),
     "recip": lambda a: a.like(1.0 / a.wide),
     "relu": _relu,
+}
+_BINARY: dict[str, Callable[[Number, Number], Number]] = {
+    **{name: partial(_apply, name) for name in ("add", "sub", "mul", "div", "max", "min", "shr")},
+    **{name: partial(_apply, f"{name}i") for name in ("and", "or", "xor", "shl")},
+    "fmod": _fmod,
+    "rem": _remainder,
+    "pow": _power,
     "prelu": lambda a, b: a.where(a.wide > 0.0, a.apply("mul", b)),
     "addrelu": lambda a, b: _relu(a.apply("add", b)),
-    "addc": lambda a, b, c: a.apply("add", b).apply("add", c),
-    "subc": lambda a, b, c: a.apply("sub", b).apply("add", c),
     "expdif": lambda a, b: a.apply("sub", b).elementary("exp"),
 }
+_TERNARY: dict[str, Callable[[Number, Number, Number], Number]] = {
+    "addc": lambda a, b, c: a.apply("add", b).apply("add", c),
+    "subc": lambda a, b, c: a.apply("sub", b).apply("add", c),
+}
+FORMULAS: dict[str, Formula] = {**_UNARY, **_BINARY, **_TERNARY}
 
 FAULTING = ("div", "fmod", "rem", "shl", "shr")
 """On integers, these can fault, by their last operand."""

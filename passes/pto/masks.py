@@ -23,7 +23,7 @@ def _as_bytes(mask: TileBuffer) -> TileBuffer:
 
 def _plan(x: Operands, roles: str) -> tuple[Sweep, Callable[[Strip], Number]]:
     """Strips that lie within one byte of the mask, and how to read `b` or `s` for each."""
-    sweep = Sweep(x, [x.tile(role) for role in roles if role in x.roles], None, MASK_BITS)
+    sweep = Sweep(x, [x.tile(role) for role in roles if role in x.roles], most_lanes=MASK_BITS)
     if "b" in x.roles:
         return sweep, lambda strip: strip.read(x.tile("b"))
     element = x.tile("a").element

@@ -6,13 +6,11 @@ from functools import partial
 from ...dialects.pto.regions import narrow_role, repeated_width
 from ..value import Value
 from .conversion import convert, scalar_as
-from .copies import padded
 from .elements import is_float
 from .formulas import FAULTING, FORMULAS, Formula
-from .matrices import Matrix
 from .numbers import Number
 from .operands import Operands, Rule, TileBuffer
-from .strips import Strip, Sweep, fitted, transposed, unless_empty
+from .strips import Strip, Sweep, transposed, unless_empty
 
 
 def _sources(x: Operands) -> list[str]:
@@ -54,7 +52,9 @@ def _axpy(a: Number, s: Number, d: Number) -> Number:
     return d.apply("add", a.apply("mul", s))
 
 
-def _repeat_along(x: Operands, narrow: TileBuffer, row: Value, lanes: int) -> Callable[..., Value]:
+def _repeat_along(
+    x: Operands, narrow: TileBuffer, row: Value, lanes: int
+) -> Callable[[Strip], Value]:
     """Reads the row's element or block now, before `d` can overwrite it, and gives each strip's."""
     b, width = x.b, repeated_width(narrow.tile, x.op)
     if width == 1:
@@ -66,11 +66,12 @@ def _repeat_along(x: Operands, narrow: TileBuffer, row: Value, lanes: int) -> Ca
     return lambda strip: b.load(pattern, strip.col % period, lanes=lanes)
 
 
-def _broadcast(name: str | None, x: Operands) -> None:
+def _broadcast(name: str, x: Operands) -> None:
+    """Without the name of a formula, it copies."""
     d, narrow_name, by_rows = x.tile("d"), narrow_role(x.op), x.op.family == "row_broadcast"
     narrow, roles = x.tile(narrow_name), _sources(x)
     whole = [d, *(x.tile(role) for role in roles if role != narrow_name)]
-    sweep = Sweep(x, whole, None, _most_lanes(x, name or ""), lines=[] if by_rows else [narrow])
+    sweep = Sweep(x, whole, most_lanes=_most_lanes(x, name), lines=[] if by_rows else [narrow])
 
     def from_top(strip: Strip) -> Value:
         return strip.at(0).read(narrow).held
@@ -83,49 +84,20 @@ def _broadcast(name: str | None, x: Operands) -> None:
             strip.write(d, (FORMULAS[name](*sources) if name else repeated).held)
 
 
-def _partial(name: str, x: Operands) -> None:
-    """`name` is a formula's, or for the ops that carry an index, how `b` must rank to win."""
-    b, d, has_index = x.b, x.tile("d"), "id" in x.roles
-    sources = {role: padded(x.tile(role), d.shape) for role in _sources(x) if role != "id"}
-    rows, cols = x.region
-    with b.loop(rows) as row, b.loop(cols) as col:
-        first, second = (Number(sources[role].load(row, col), d.element) for role in "ab")
-        in_a, in_b = ((row < x.tile(role).rows) & (col < x.tile(role).cols) for role in "ab")
-        takes_b = in_b & ~in_a
-        if has_index:
-            takes_b |= in_b & second.rank.compare(name, first.rank)
-        else:
-            first = FORMULAS[name](first, second).where(in_b, first)
-
-        def write_index() -> None:
-            indices = (sources[role].load(row, col) for role in ("ib", "ia"))
-            Matrix.of(x.tile("id")).store(takes_b.select(*indices), row, col)
-
-        b.branch(in_a | in_b, partial(d.store, second.where(takes_b, first).held, row, col))
-        if has_index:
-            height, width = fitted(x.region, x.tile("id"))
-            b.branch((in_a | in_b) & (row < height) & (col < width), write_index)
-
-
 _WITH_SCALAR = "add sub mul div max min and or xor shl shr fmod rem pow"
 _NAMES = {
     **{f"t{name}": name for name in FORMULAS if name != "expdif"},
     **{f"t{name}s": name for name in _WITH_SCALAR.split()},
     **{"tlrelu": "prelu", "taddsc": "addc", "tsubsc": "subc"},
 }
-_BROADCASTS = (None, "add", "sub", "mul", "div", "max", "min", "expdif")
-_PARTIALS = {name: name for name in ("add", "mul", "max", "min")}
+_BROADCASTS = ("", "add", "sub", "mul", "div", "max", "min", "expdif")
 
 RULES: dict[str, Rule] = {
     **{op: unless_empty(partial(_pointwise, name), *"abc") for op, name in _NAMES.items()},
     "taxpy": unless_empty(partial(map_elements, formula=_axpy, roles="asd"), "a"),
     **{
-        f"t{axis}expand{name or ''}": unless_empty(partial(_broadcast, name), *in_place)
+        f"t{axis}expand{name}": unless_empty(partial(_broadcast, name), *in_place)
         for name in _BROADCASTS
         for axis, in_place in (("row", "ab"), ("col", "a" if name else ""))
-    },
-    **{
-        f"tpart{suffix}": unless_empty(partial(_partial, name))
-        for suffix, name in {**_PARTIALS, "argmax": "sgt", "argmin": "slt"}.items()
     },
 }

@@ -1,18 +1,21 @@
 """Ops that convert whole tiles: `tcvt`, and the quantizers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from xdsl.dialects.builtin import f32, i8, i32
 
 from ...dialects.formats import E2M1, E4M3, E8M0, FloatFormat
+from ...dialects.pto.descriptors import Tile
+from ...dialects.pto.elements import element_bytes, element_spelled
+from ...dialects.pto.regions import PAIRS
 from ...dialects.pto_machine.layouts import Layout
 from ..codes import F32_INF, decode
 from ..mx.rounding import choose_scale, magnitude_bits, round_to_exponent
 from ..value import Value
 from .conversion import convert
 from .copies import copy
-from .elements import PACKED, is_float, narrow, widen
+from .elements import is_float, narrow, widen
 from .matrices import Matrix
 from .moves import write_in_scale_order
 from .numbers import Number
@@ -24,16 +27,14 @@ from .strips import Sweep, fitted, transposed, unless_empty
 _GROUP = 32
 _MX_ELEMENTS = {"MXFP8": ("f8E4M3FN", E4M3), "MXFP4_E2M1": ("f4E2M1x2", E2M1)}
 
-Region = tuple[Value, Value]
+Region = Sequence[Value]
 
 
-def _scratch(
-    x: Operands, like: TileBuffer, shape: tuple[int, int], element: str = ""
-) -> TileBuffer:
-    """A row-major tile of zeros, of `like`'s elements or else of f32."""
-    layout = Layout(*shape, 4 if element else like.layout.element_bytes)
-    tile = like.tile._replace(layout=layout, shape=shape, address=x.b.index(0))
-    return TileBuffer(x.b.alloc(i8, [layout.size]), tile._replace(element=element or like.element))
+def _scratch(x: Operands, element: str, shape: tuple[int, int]) -> TileBuffer:
+    """A row-major tile of zeros."""
+    b, layout = x.b, Layout(*shape, element_bytes(element_spelled(element)))
+    tile = Tile("vec", element, layout, shape, 0, b.index(0), *map(b.index, shape))
+    return TileBuffer(b.alloc(i8, [layout.size]), tile)
 
 
 def _pack(
@@ -62,16 +63,16 @@ def _convert(x: Operands) -> None:
     def converted(held: Value) -> Value:
         return _converted(x, Number(held, a.element)).held
 
-    if a.element in PACKED and d.element in PACKED:
+    if a.element in PAIRS and d.element in PAIRS:
         with Sweep(x, [a, d], (rows, cols // 2)).strips() as strip:
             strip.write(d, converted(strip.read(a).held))
-    elif a.element in PACKED:
-        numbers = _scratch(x, d, (a.shape[0], 2 * a.shape[1]))
+    elif a.element in PAIRS:
+        numbers = _scratch(x, d.element, (a.shape[0], 2 * a.shape[1]))
         with Sweep(x, [a], (rows, cols.ceil_div(2))).strips() as strip:
             numbers.store(converted(strip.read(a).held), strip.row, strip.col * 2)
         copy(Matrix.of(d), [Matrix.of(numbers)], x.region)
-    elif d.element in PACKED:
-        numbers = _scratch(x, a, (d.shape[0], 2 * d.shape[1]))
+    elif d.element in PAIRS:
+        numbers = _scratch(x, a.element, (d.shape[0], 2 * d.shape[1]))
         copy(Matrix.of(numbers), [Matrix.of(a)], x.region)
         _pack(x, numbers, x.region, converted)
     else:
@@ -92,6 +93,10 @@ def _quantized(a: Value, scale: Value, offset: Value | None = None) -> Value:
     if offset is None:
         return convert(a * scale, "f32", "i8", saturates=True)
     return convert(a * scale + offset, "f32", "ui8", saturates=True)
+
+
+def _dequantized(a: Value, scale: Value, offset: Value) -> Value:
+    return (a - offset) * scale
 
 
 def _shared_exponent(largest: Value, number: FloatFormat, algorithm: str) -> Value:
@@ -115,10 +120,10 @@ def _write_side(x: Operands, role: str, value: Value, place: Region, grid: Regio
 def _quantize_mx(x: Operands) -> None:
     b, a, d = x.b, x.tile("a"), x.tile("d")
     element, number = _MX_ELEMENTS[x.op.option("quant_type")]
+    # The step by which a line and a place along it become a row and a column.
     order = 1 if x.op.option("grpAxis") == "axis1" else -1
-    """By which a pair of a line and a place along it becomes a row and a column."""
     width = max(a.shape[1], 2 * d.shape[1])
-    scaled = _scratch(x, a, (a.shape[0], width), "f32")
+    scaled = _scratch(x, "f32", (a.shape[0], width))
     source, target = (tile if order > 0 else transposed(tile) for tile in (a, scaled))
     lines, groups = source.rows, source.cols // _GROUP
     exponents = b.alloc(i8, [source.shape[0], max(source.shape[1] // _GROUP, 1)])
@@ -147,7 +152,7 @@ def _quantize_mx(x: Operands) -> None:
 
     encode = partial(narrow, element=element, saturates=True)
     region = (lines, groups * _GROUP)[::order]
-    if element in PACKED:
+    if element in PAIRS:
         _pack(x, scaled, region, encode)
     else:
         with Sweep(x, [scaled, d], fitted(region, d)).strips() as strip:
@@ -159,6 +164,6 @@ def _quantize_mx(x: Operands) -> None:
 RULES: dict[str, Rule] = {
     "tcvt": unless_empty(_convert, "a"),
     "tquant": unless_empty(partial(_by_rows, _quantized)),
-    "tdequant": unless_empty(partial(_by_rows, lambda a, scale, offset: (a - offset) * scale)),
+    "tdequant": unless_empty(partial(_by_rows, _dequantized)),
     "tquant.mx": unless_empty(_quantize_mx),
 }

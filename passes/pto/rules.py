@@ -12,6 +12,7 @@ from . import (
     masks,
     matmul,
     moves,
+    partials,
     pointwise,
     quantize,
     rearrange,
@@ -20,7 +21,7 @@ from . import (
 )
 
 _MOVES_AND_PRODUCTS = (indexed, matmul, moves, rearrange)
-_VECTOR_OPS = (fills, gathers, masks, pointwise, quantize, reductions, sorts)
+_VECTOR_OPS = (fills, gathers, masks, partials, pointwise, quantize, reductions, sorts)
 
 RULES = {
     mnemonic: rule

@@ -95,7 +95,7 @@ class Sweep:
         self,
         x: Operands,
         tiles: Sequence[TileBuffer],
-        region: tuple[Value, Value] | None = None,
+        region: Sequence[Value] = (),
         most_lanes: int | None = None,
         lines: Sequence[TileBuffer] = (),
     ) -> None:
