@@ -3,6 +3,7 @@
 from ..dialects.diagnostics import Fault, KernelWarning, ProgramError
 from .kernel import Kernel, compile
 from .mxarray import MXArray
+from .pto.graph import TaskFault, TileGraph
 from .pto.timeline import model_timeline
 
 __all__ = [
@@ -11,6 +12,8 @@ __all__ = [
     "KernelWarning",
     "MXArray",
     "ProgramError",
+    "TaskFault",
+    "TileGraph",
     "compile",
     "model_timeline",
 ]

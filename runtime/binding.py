@@ -15,13 +15,19 @@ from .signature import Parameter, Signature
 
 
 def bind(
-    signature: Signature, positional: tuple[Any, ...], named: dict[str, Any]
+    signature: Signature,
+    positional: tuple[Any, ...],
+    named: dict[str, Any],
+    *,
+    may_copy: bool = True,
 ) -> tuple[list[Any], list[tuple[NDArray[Any], NDArray[Any]]], bool]:
     """Gives the values, the buffers that had to be copied, and whether any written ones overlap."""
     parameters = signature.parameters
     try:
         given = _in_order(parameters, positional, named)
         values = [_to_engine(*pair) for pair in zip(given, parameters, strict=True)]
+        for triple in () if may_copy else zip(given, values, parameters, strict=True):
+            _expect_in_place(*triple)
         for parameter in parameters:
             if parameter.is_written:
                 return values, *_separate(parameters, given, values)
@@ -41,6 +47,14 @@ def _in_order(
         found = ", ".join([f"{len(positional)} by position", *named])
         raise Fault("value", f"expected the arguments ({', '.join(names)}), found {found}")
     return (*positional, *(named[name] for name in names[len(positional) :]))
+
+
+def _expect_in_place(given: Any, value: Any, parameter: Parameter) -> None:
+    is_array = parameter.kind == "buffer" and value.size
+    if is_array and not np.may_share_memory(as_numpy(given, parameter.name), value):
+        raise refusal(
+            parameter, "one that would be copied; give a contiguous array in native order"
+        )
 
 
 def _separate(

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from ..dialects.diagnostics import Fault
 from .float_mode import default_float_mode
+from .pto.launch import Launch
 from .signature import Signature
 from .source import Source
 
@@ -18,6 +19,10 @@ class Engine(Protocol):
 
     def run(self, values: Sequence[Any], threads: int, *, overlapping: bool = False) -> list[Any]:
         """`overlapping` says that a buffer which is written shares memory with another."""
+        ...
+
+    def launch(self, values: Sequence[Any], blocks: int, *, overlapping: bool = False) -> Launch:
+        """Of a PTO kernel, for a scheduler to run. Several blocks need a source with several."""
         ...
 
     def cancel(self) -> None: ...

@@ -32,7 +32,7 @@ def isolate_entry(module: ModuleOp, source: Source) -> FuncOp:
     """For any program but a PTO kernel."""
     function = find_entry(module, source.entry)
     if source.blocks != 1:
-        message = f"expected a PTO kernel for {source.blocks} blocks, found another kind of program"
+        message = "expected a PTO kernel, since only those have blocks, found another program"
         raise ProgramError(message, position_of(function))
     keep_only_reachable(module, function)
     return function

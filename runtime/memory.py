@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..dialects.values import Stored
+
 _free = ctypes.PyDLL(None).free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None
 
@@ -28,6 +30,17 @@ class FrozenParts(tuple[NDArray[Any], ...]):
         frozen.words = words or [word for part in frozen for word in buffer_words(part)]
         frozen.kept = {}
         return frozen
+
+
+def value_words(value: Any) -> list[int]:
+    if type(value) is Stored:
+        shape, parts = value
+        if type(parts) is FrozenParts:
+            return [*shape, *parts.words]
+        return [*shape, *(word for part in parts for word in buffer_words(part))]
+    if isinstance(value, np.generic):
+        return [int.from_bytes(value.tobytes(), "little", signed=True)]
+    return buffer_words(value)
 
 
 class Allocation:

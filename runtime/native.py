@@ -21,8 +21,9 @@ from . import cache
 from .dtypes import held_dtype
 from .float_mode import default_float_mode
 from .linker import Library
-from .memory import Allocations, FrozenParts, adopt, buffer_words
-from .pto.launcher import Launcher
+from .memory import Allocations, FrozenParts, adopt, value_words
+from .pto.launcher import CompiledLaunch, Launcher
+from .pto.scheduler import Cancellation, Scheduler
 from .signature import Parameter, Signature
 from .source import Source
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _THREADS, _CANCEL = int(Context.THREADS), int(Context.CANCEL)
 _EMPTY_CONTEXT = [0] * Context.SIZE
+_ONE_THREAD = [int(word == _THREADS) for word in range(Context.SIZE)]
 
 
 class Loaded(Protocol):
@@ -126,7 +128,7 @@ class NativeEngine:
     def __init__(self, source: Source, toolchain: Toolchain, *, overlapping: bool = False) -> None:
         self._source, self._toolchain = source, toolchain
         self.signature, image, plan = _obtain(source, toolchain, overlapping)
-        self._launcher = plan and Launcher(partial(self._call, threads=1), self.signature, plan)
+        self._launcher = plan and Launcher(self._call_blocks, self.signature, plan)
         self._sites, self._keeps = image.sites, [(keep, [0] * keep.size) for keep in image.keeps]
         self._library = toolchain.load(image.code)
         self._results = [(result, _buffers_of(result)) for result in self.signature.results]
@@ -156,8 +158,37 @@ class NativeEngine:
         values = [value for value, _ in zip(values, self.signature.parameters, strict=True)]
         if self._launcher is None:
             return self._call(values, threads)
-        self._launcher.run(values, self._source.blocks, threads)
+        scheduler = Scheduler([self.launch(values, self._source.blocks)], [()], threads)
+        if failure := scheduler.run(as_a_core=True):
+            raise failure.error
         return []
+
+    def launch(
+        self, values: Sequence[Any], blocks: int, *, overlapping: bool = False
+    ) -> CompiledLaunch:
+        if overlapping:
+            return self._for_overlap.launch(values, blocks)
+        assert self._launcher is not None
+        return CompiledLaunch(self._launcher, values, blocks)
+
+    def _call_blocks(self, words: list[int], cancellation: Cancellation) -> None:
+        frame = array("q", _ONE_THREAD + words)
+        cancellation.call_when_set(partial(frame.__setitem__, _CANCEL, 1))
+        if self._enter(frame):
+            raise self._fault(frame)
+
+    def _enter(self, frame: array[int]) -> bool:
+        address = frame.buffer_info()[0]
+        self._running[address] = frame
+        try:
+            return self._library.entry(address)
+        finally:
+            del self._running[address]
+
+    def _fault(self, frame: array[int]) -> Fault:
+        kind, message, position = self._sites[frame[Context.SITE]]
+        message = fill_message(message, frame[Context.SITE + 1 : _THREADS])
+        return Fault(kind, message, position and Position(*position))
 
     def _call(self, values: Sequence[Any], threads: int) -> list[Any]:
         words = _EMPTY_CONTEXT.copy()
@@ -173,23 +204,15 @@ class NativeEngine:
             filled.append(slot)
             words += empty if slot is None else slot[0]
         for value in values:
-            words += _words_of(value)
+            words += value_words(value)
         first_result = len(words)
         frame = array("q", words + self._room)
-
-        address = frame.buffer_info()[0]
-        self._running[address] = frame
-        try:
-            faulted = self._library.entry(address)
-        finally:
-            del self._running[address]
+        faulted = self._enter(frame)
         allocations = Allocations()
         for keep, at in unfilled:
             _take_over(keep, frame[at : at + keep.size], values[keep.argument], allocations)
         if faulted:
-            kind, message, position = self._sites[frame[Context.SITE]]
-            message = fill_message(message, frame[Context.SITE + 1 : _THREADS])
-            raise Fault(kind, message, position and Position(*position))
+            raise self._fault(frame)
         return self._read_results(frame.tolist(), first_result, allocations)
 
     def _read_results(self, words: list[int], at: int, allocations: Allocations) -> list[Any]:
@@ -213,17 +236,6 @@ class NativeEngine:
             else:
                 results.append(parts[0] if result.kind == "buffer" else Stored(shape, (*parts,)))
         return results
-
-
-def _words_of(value: Any) -> list[int]:
-    if type(value) is Stored:
-        shape, parts = value
-        if type(parts) is FrozenParts:
-            return [*shape, *parts.words]
-        return [*shape, *(word for part in parts for word in buffer_words(part))]
-    if isinstance(value, np.generic):
-        return [int.from_bytes(value.tobytes(), "little", signed=True)]
-    return buffer_words(value)
 
 
 def _take_over(keep: Keep, slot: Sequence[int], source: Stored, allocations: Allocations) -> None:

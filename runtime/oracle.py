@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -15,15 +15,18 @@ from ..dialects.values import Stored
 from ..interpreter.oracle import run
 from .float_mode import default_float_mode
 from .frontend import isolate_entry, parse, signature_of
+from .pto.launch import Launch
+from .pto.scheduler import Cancellation
 from .signature import Signature
 from .source import Source
 
-_Run = Callable[[Sequence[Any], Event], list[Any]]
+_Run = Callable[[Sequence[Any], int, Event], list[Any]]
+"""It takes the arguments and the number of blocks."""
 
 
 def _load(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
     signature = signature_of(isolate_entry(module, source))
-    return signature, partial(run, module, signature.name)
+    return signature, lambda values, _, cancelled: run(module, signature.name, values, cancelled)
 
 
 def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
@@ -33,9 +36,9 @@ def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
 
     program = prepare(module, source.entry)
 
-    def run_blocks(values: Sequence[Any], cancelled: Event) -> list[Any]:
+    def run_blocks(values: Sequence[Any], blocks: int, cancelled: Event) -> list[Any]:
         flat = [each if isinstance(each, np.generic) else each.reshape(-1) for each in values]
-        for position, argument, size in run_program(program, flat, source.blocks, cancelled):
+        for position, argument, size in run_program(program, flat, blocks, cancelled):
             name = list(program.parameters)[argument]
             message = f"{size} bytes that no op had written reach '{name}'; a device stores garbage"
             warnings.warn(KernelWarning(message, position), stacklevel=4)
@@ -44,21 +47,40 @@ def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
     return signature_of_kernel(program), run_blocks
 
 
+class _WholeLaunch(NamedTuple):
+    """The machine gives the blocks their turns."""
+
+    run: Callable[[Event], object]
+
+    def start(self, cores: int | None, cancellation: Cancellation, /) -> None:
+        cancelled = Event()
+        cancellation.call_when_set(cancelled.set)
+        with default_float_mode():
+            self.run(cancelled)
+
+    def touched(self) -> None:
+        return None
+
+
 class OracleEngine:
     def __init__(self, source: Source) -> None:
         module = parse(source)
         self.signature, self._run = (_load_kernel if holds_pto(module) else _load)(module, source)
+        self._blocks = source.blocks
         self._running: set[Event] = set()
 
     def cancel(self) -> None:
         for cancelled in list(self._running):
             cancelled.set()
 
+    def launch(self, values: Sequence[Any], blocks: int, *, overlapping: bool = False) -> Launch:
+        return _WholeLaunch(partial(self._run, values, blocks))
+
     def run(self, values: Sequence[Any], threads: int, *, overlapping: bool = False) -> list[Any]:
         self._running.add(cancelled := Event())
         try:
             with default_float_mode():
-                results = self._run(values, cancelled)
+                results = self._run(values, self._blocks, cancelled)
         finally:
             self._running.remove(cancelled)
         # As on other back ends, a result never shares memory with an argument or a constant.

@@ -4,106 +4,145 @@ The kernel records its actions, and the machine model replays them without data.
 kernel first rehearses, so that the verdict precedes the run and its blocks may run in parallel.
 """
 
+from __future__ import annotations
+
 import hashlib
+import math
 import time
+from array import array
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...dialects.diagnostics import Fault, Position
 from ...dialects.pto_machine.record import Plan
+from ..memory import buffer_words, value_words
 from ..signature import Signature
+from .scheduler import Cancellation, Part
+
+if TYPE_CHECKING:
+    from .launch import Touched
 
 MAX_RECORD_WORDS = 1 << 27
 _FIRST_RECORD_WORDS = 1 << 14
 _MAX_VERDICTS = 1 << 10
-_SECONDS_WORTH_A_THREAD = 3e-4
+_SECONDS_WORTH_A_PART = 3e-4
+_PARTS_PER_CORE = 4
+"""More than one, so that a core that falls behind holds up little."""
+
+
+@dataclass
+class _Verdict:
+    """What is known of all launches that take the same steps, once one has passed the check."""
+
+    is_independent: bool
+    """Whether the blocks may run in any order, or all at once."""
+    seconds_per_block: float = math.inf
+    touched: Touched | None = None
 
 
 class Launcher:
+    """What the launches of one kernel share."""
+
     def __init__(
-        self, call: Callable[[list[Any]], object], signature: Signature, plan: Plan
+        self, call: Callable[[list[int], Cancellation], None], signature: Signature, plan: Plan
     ) -> None:
-        """`call` takes the arguments that `pto_machine/record.py` describes."""
-        self._call, self._signature, self._plan = call, signature, plan
-        self._record_words = _FIRST_RECORD_WORDS
-        self._seconds_per_block = float("inf")
-        self._verdicts: dict[Hashable, bool] = {}
-        """For launches found free of faults, whether their blocks are independent."""
+        """`call` takes the words of the arguments that `pto_machine/record.py` describes."""
+        self.call, self.signature, self.plan = call, signature, plan
+        self.record_words = _FIRST_RECORD_WORDS
+        self.verdicts: dict[Hashable, _Verdict] = {}
 
-    def run(self, values: Sequence[Any], blocks: int, threads: int) -> None:
-        values = [each.reshape(-1) if isinstance(each, np.ndarray) else each for each in values]
-        if not self._plan.events:
-            self._run_range(values, blocks, range(blocks))
-            return
-        independent = self._rehearse(values, blocks) if self._plan.can_rehearse else None
-        if independent is None:
-            self._check(values, blocks, *self._record(values, blocks, with_data=True))
-        elif independent and min(blocks, threads) > 1:
-            self._run_in_parallel(values, blocks, threads)
-        else:
-            self._run_range(values, blocks, range(blocks))
+    def remember(self, key: Hashable, verdict: _Verdict) -> _Verdict:
+        if len(self.verdicts) >= _MAX_VERDICTS:
+            self.verdicts = {}
+        self.verdicts[key] = verdict
+        return verdict
 
-    def _run_range(
-        self,
-        values: Sequence[Any],
-        blocks: int,
-        part: range,
-        record: NDArray[np.int64] | None = None,
-        *,
-        with_data: bool = True,
-    ) -> None:
-        launch = map(np.int64, (part.start, part.stop, blocks))
-        record = np.ones(1, np.int64) if record is None else record
-        self._call([*values, *launch, record, np.bool_(with_data)])
 
-    def _run_in_parallel(self, values: Sequence[Any], blocks: int, threads: int) -> None:
-        """The first fault is that of the lowest block, as it would be in order."""
-        from concurrent.futures import ThreadPoolExecutor
+class CompiledLaunch:
+    """It can run again and again, on what its arrays then hold."""
 
-        threads = min(threads, blocks)
-        if self._seconds_per_block * blocks < _SECONDS_WORTH_A_THREAD * threads:
-            threads = 1
-        cuts = [blocks * share // threads for share in range(threads + 1)]
-        first, *others = (range(*ends) for ends in pairwise(cuts))
-        with ThreadPoolExecutor(threads) as pool:
-            running = [pool.submit(self._run_range, values, blocks, part) for part in others]
-            start = time.perf_counter()
-            self._run_range(values, blocks, first)
-            self._seconds_per_block = (time.perf_counter() - start) / len(first)
-            for each in running:
-                each.result()
+    def __init__(self, launcher: Launcher, values: Sequence[Any], blocks: int) -> None:
+        self._launcher, self._plan, self._blocks = launcher, launcher.plan, blocks
+        self._values = [
+            each if isinstance(each, np.generic) else each.reshape(-1) for each in values
+        ]
+        self._words = [word for value in self._values for word in value_words(value)]
+        self._verdict = None if self._plan.events else _Verdict(is_independent=False)
+        """Kept only if it holds whatever the arrays hold."""
 
-    def _rehearse(self, values: Sequence[Any], blocks: int) -> bool | None:
-        """Whether the blocks are independent, or `None` if the rehearsal met a fault.
+    def start(self, cores: int | None, cancellation: Cancellation, /) -> Sequence[Part] | None:
+        blocks = self._blocks
+        if not (verdict := self._verdict or self._rehearse(cancellation)):
+            self._check(*self._record(cancellation, with_data=True))
+            return None
+        count = blocks if verdict.is_independent and cores != 1 else 1
+        if cores and count > 1:
+            worthwhile = verdict.seconds_per_block * blocks / _SECONDS_WORTH_A_PART
+            count = int(min(blocks, cores * _PARTS_PER_CORE, worthwhile))
+        if count <= 1:
+            return self._run(verdict, 0, blocks, cancellation)
+        cuts = (blocks * share // count for share in range(count + 1))
+        return [partial(self._run, verdict, first, end) for first, end in pairwise(cuts)]
+
+    def touched(self) -> Touched | None:
+        from .replay import touched_bytes
+
+        # A fault is left for the run to find, in its turn.
+        with suppress(Fault):
+            if self._plan.events and not self._plan.reads_scalars:
+                verdict = self._rehearse(cancellation := Cancellation())
+                if verdict and verdict.touched is None:
+                    record, _ = self._record(cancellation, with_data=False)
+                    verdict.touched = touched_bytes(self._plan, self._blocks, record)
+                return verdict and verdict.touched
+        return None
+
+    def _run(self, verdict: _Verdict, first: int, end: int, cancellation: Cancellation) -> None:
+        no_record, start = array("q", (1,)), time.perf_counter()
+        launch = [first, end, self._blocks, no_record.buffer_info()[0], 0, 1, True]
+        self._launcher.call(self._words + launch, cancellation)
+        verdict.seconds_per_block = (time.perf_counter() - start) / (end - first)
+
+    def _rehearse(self, cancellation: Cancellation) -> _Verdict | None:
+        """`None` if it cannot, or if it meets a fault.
 
         A fault in the data may come earlier, so only a run with data can tell which is first.
         """
-        key = None if self._plan.reads_scalars else _launch_key(values, blocks)
-        if (verdict := self._verdicts.get(key)) is not None:
-            return verdict
-        try:
-            verdict = self._check(values, blocks, *self._record(values, blocks, with_data=False))
-        except Fault as fault:
-            if fault.kind in ("cancelled", "memory"):
-                raise
+        if not self._plan.can_rehearse:
             return None
-        return verdict if key is None else self._remember(key, verdict)
+        scalars = (each.tobytes() for each in self._values if not each.ndim)
+        key = None if self._plan.reads_scalars else (*scalars, self._placement, self._blocks)
+        if not (verdict := self._launcher.verdicts.get(key)):
+            try:
+                verdict = self._check(*self._record(cancellation, with_data=False))
+            except Fault as fault:
+                if fault.kind in ("cancelled", "memory"):
+                    raise
+                return None
+        if key:
+            self._verdict = self._launcher.remember(key, verdict)
+        return verdict
 
     def _record(
-        self, values: Sequence[Any], blocks: int, *, with_data: bool
+        self, cancellation: Cancellation, *, with_data: bool
     ) -> tuple[NDArray[np.int64], Fault | None]:
         """Runs all the blocks, and again from the same start if the record proves too short."""
-        pairs = zip(values, self._signature.parameters, strict=True)
+        launcher, blocks, signature = self._launcher, self._blocks, self._launcher.signature
+        pairs = zip(self._values, signature.parameters, strict=True)
         saved = [(each, each.copy()) for each, given in pairs if with_data and given.is_written]
         while True:
-            record, fault = np.empty(self._record_words, np.int64), None
+            record, fault = np.empty(launcher.record_words, np.int64), None
             record[0] = 1
             try:
-                self._run_range(values, blocks, range(blocks), record, with_data=with_data)
+                launch = [0, blocks, blocks, *buffer_words(record), with_data]
+                launcher.call(self._words + launch, cancellation)
             except Fault as error:
                 if (fault := error).kind == "cancelled":
                     raise
@@ -111,40 +150,29 @@ class Launcher:
                 return record[1:used], fault
             if used > MAX_RECORD_WORDS:
                 expected = f"a run whose check needs at most {8 * MAX_RECORD_WORDS} bytes"
-                position = self._signature.position and Position(*self._signature.position)
+                position = signature.position and Position(*signature.position)
                 raise Fault("memory", f"expected {expected}, found {8 * used}", position)
-            self._record_words = used
-            for array, contents in saved:
-                array[:] = contents
+            launcher.record_words = used
+            for written, contents in saved:
+                written[:] = contents
 
-    def _check(
-        self, values: Sequence[Any], blocks: int, record: NDArray[np.int64], fault: Fault | None
-    ) -> bool:
-        """Raises the run's first fault. Without one, tells whether the blocks are independent."""
-        key = hashlib.sha256(record.data).digest(), _placement(values), blocks
-        if not fault and (verdict := self._verdicts.get(key)) is not None:
+    def _check(self, record: NDArray[np.int64], fault: Fault | None) -> _Verdict:
+        """Raises the run's first fault, if it has any."""
+        launcher = self._launcher
+        key = hashlib.sha256(record.data).digest(), self._placement, self._blocks
+        if not fault and (verdict := launcher.verdicts.get(key)):
             return verdict
         from .replay import replay
 
-        names = [parameter.name for parameter in self._signature.parameters]
-        return self._remember(key, replay(self._plan, names, values, blocks, record, fault))
+        names = [parameter.name for parameter in launcher.signature.parameters]
+        is_independent = replay(self._plan, names, self._values, self._blocks, record, fault)
+        return launcher.remember(key, _Verdict(is_independent))
 
-    def _remember(self, key: Hashable, verdict: bool) -> bool:
-        if len(self._verdicts) >= _MAX_VERDICTS:
-            self._verdicts = {}
-        self._verdicts[key] = verdict
-        return verdict
-
-
-def _launch_key(values: Sequence[Any], blocks: int) -> Hashable:
-    scalars = (each.tobytes() for each in values if not each.ndim)
-    return *scalars, _placement(values), blocks
-
-
-def _placement(values: Sequence[Any]) -> Hashable:
-    """The arrays' sizes, and how far each lies into any other."""
-    arrays = [(each.ctypes.data, each.nbytes) for each in values if each.ndim]
-    return tuple(
-        (size, *(start - other if 0 <= start - other < end else None for other, end in arrays))
-        for start, size in arrays
-    )
+    @cached_property
+    def _placement(self) -> Hashable:
+        """The arrays' sizes, and how far each lies into any other."""
+        arrays = [(each.ctypes.data, each.nbytes) for each in self._values if each.ndim]
+        return tuple(
+            (size, *(start - other if 0 <= start - other < end else None for other, end in arrays))
+            for start, size in arrays
+        )

@@ -1,17 +1,25 @@
 """Replays the record of a compiled PTO run on the machine model."""
 
+from __future__ import annotations
+
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...dialects.diagnostics import Fault
-from ...dialects.pto_machine.actions import Work
+from ...dialects.pto_machine.actions import GlobalPart, Work
 from ...dialects.pto_machine.record import CORE_ENDED, Plan
 from ...dialects.pto_machine.targets import TARGETS
 from ...dialects.pto_machine.templates import filler
 from ...interpreter.pto.machine import Argument, Machine, Site, Step
+from ...interpreter.pto.machine.footprints import of_array, union
+
+if TYPE_CHECKING:
+    from .launch import Touched
 
 
 def replay(
@@ -30,6 +38,36 @@ def replay(
         Argument(name, each.ctypes.data, each.nbytes) if each.ndim else Argument(name, 0, 0)
         for name, each in zip(names, values, strict=True)
     ]
+    machine = Machine(
+        TARGETS[plan.target], plan.block, blocks, arguments, plan.flagged, together=plan.together
+    )
+    machine.run(_streams(plan, blocks, record, fault))
+    if fault is not None:
+        raise fault
+    if site := machine.out_of_order:
+        message = (
+            f"expected flags that agree with program order, found that {site.mnemonic} runs before"
+            " an earlier op on the same bytes; only the oracle can run that"
+        )
+        raise Fault("unavailable", message, site.position)
+    return machine.blocks_are_independent
+
+
+def touched_bytes(plan: Plan, blocks: int, record: NDArray[np.int64]) -> Touched:
+    """Of a run without faults."""
+    parts = defaultdict[tuple[int, bool], set[GlobalPart]](set)
+    for step in chain.from_iterable(_streams(plan, blocks, record, None)):
+        works = (action for action in step.actions if isinstance(action, Work))
+        for mode, part, _ in (access for work in works for access in work.accesses):
+            if isinstance(part, GlobalPart) and part.rows and part.cols:
+                parts[part.argument, mode != "read"].add(part)
+    return {key: union(of_array(part, 0) for part in each) for key, each in parts.items()}
+
+
+def _streams(
+    plan: Plan, blocks: int, record: NDArray[np.int64], fault: Fault | None
+) -> Iterator[Iterator[Step]]:
+    """Each core's steps. One that the fault cut short raises it."""
     words: list[int] = record.tolist()
     starts, at = [list[int]() for _ in range(blocks * plan.block.size)], 0
     while at < len(words):
@@ -57,16 +95,4 @@ def replay(
         assert fault is not None
         raise fault
 
-    machine = Machine(
-        TARGETS[plan.target], plan.block, blocks, arguments, plan.flagged, together=plan.together
-    )
-    machine.run(map(stream, starts))
-    if fault is not None:
-        raise fault
-    if site := machine.out_of_order:
-        message = (
-            f"expected flags that agree with program order, found that {site.mnemonic} runs before"
-            " an earlier op on the same bytes; only the oracle can run that"
-        )
-        raise Fault("unavailable", message, site.position)
-    return machine.blocks_are_independent
+    return map(stream, starts)

@@ -1,5 +1,6 @@
 """The exact bytes of a part of a tile or an array."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -76,10 +77,18 @@ def _in_array(
 
 def _of_offsets(offsets: _Offsets, size: int) -> Footprint:
     offsets = np.sort(offsets, axis=None)
-    first = int(offsets[0])
-    offsets -= first
-    gaps = np.flatnonzero(np.diff(offsets) > size)
-    starts, ends = offsets[np.append(0, gaps + 1)], offsets[np.append(gaps, -1)] + size
+    return _of_ranges(offsets, offsets + size)
+
+
+def union(footprints: Iterable[Footprint]) -> Footprint:
+    starts, ends = map(np.concatenate, zip(*(each.runs() for each in footprints), strict=True))
+    return _of_ranges(np.sort(starts), np.sort(ends))
+
+
+def _of_ranges(starts: _Offsets, ends: _Offsets) -> Footprint:
+    """Both ascend."""
+    first, gaps = int(starts[0]), np.flatnonzero(starts[1:] > ends[:-1])
+    starts, ends = starts[np.append(0, gaps + 1)] - first, ends[np.append(gaps, -1)] - first
     width, pitch = int((ends - starts).max()), int(np.gcd.reduce(starts))
     if width >= pitch:
         width, pitch = int(ends[-1]), 0

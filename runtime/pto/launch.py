@@ -1,0 +1,19 @@
+"""A kernel with its arguments and its block count, as any engine gives it to a graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+from .scheduler import Task
+
+if TYPE_CHECKING:
+    from ...interpreter.pto.machine.footprints import Footprint
+
+    Touched = dict[tuple[int, bool], Footprint]
+    """By an argument's number and whether they are written: its bytes, counted from its start."""
+
+
+class Launch(Task, Protocol):
+    def touched(self) -> Touched | None:
+        """Exact for the arguments that the kernel may write; `None` if only a run could tell."""
+        ...
