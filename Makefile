@@ -24,6 +24,7 @@ lint: install
 
 docs: install
 	$(BIN)/python docs/generate_reference.py
+	$(BIN)/python docs/draw_timeline.py
 
 bench: install
 	$(BIN)/python benchmarks/run.py
