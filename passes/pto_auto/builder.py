@@ -139,7 +139,7 @@ class KernelBuilder:
             return
         body = Block(arg_types=[INDEX])
         body.args[0].name_hint = name
-        self.add(scf.ForOp(*map(self.index, (start, stop, step)), [], body))
+        self.add(scf.ForOp(self.index(start), self.index(stop), self.index(step), [], body))
         with self._inside(body):
             yield Dynamic(self, body.args[0])
 
@@ -174,7 +174,7 @@ class KernelBuilder:
                 chosen()
             return
         regions = [Region(Block()) if build else Region() for build in (then, otherwise)]
-        self.add(scf.IfOp(condition, [], *regions))
+        self.add(scf.IfOp(condition, [], regions[0], regions[1]))
         for region, build in zip(regions, (then, otherwise), strict=True):
             if build:
                 with self._inside(region.block):

@@ -32,8 +32,8 @@ class ConvertMXToPTO(ModulePass):
     size. Pointers to the results come last: `result0`, or `result0_codes` and `result0_scales`.
 
     Products take the accumulation `block`, and two MXFP8 or two MXFP4 sides. Quantization takes
-    the rounding `even` and the scale rules `floor` and `rceil`, from f16 or bf16 to `mxfp8_e4m3` or
-    `mxfp4`, and `floor` also from f32 to `mxfp8_e4m3`. All else is refused, with the reason.
+    the rounding `even`. Under the scale rule `floor` it gives `mxfp8_e4m3`, or `mxfp4` from f16 or
+    bf16. Under `rceil` it gives `mxfp8_e4m3` from f16 or bf16. All else is refused with the reason.
     """
 
     name = "convert-mx-to-pto"

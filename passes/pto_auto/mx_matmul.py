@@ -98,8 +98,10 @@ class _Side:
             b.branch(
                 b.compare("sgt", blocks.size, stored), lambda: b.op("tfillpad", a=tile, d=tile)
             )
+        if self._memory == "left":
+            return tile
         # Only NZ can be padded, but its bytes are also those of its transpose in ZN.
-        return tile if self._memory == "left" else b.reshaped(tile, element, shape[::-1], **_ZN)
+        return b.reshaped(tile, element, self._oriented(*shape), **_ZN)
 
     def _load_scales(self, lines: _Span, blocks: _Span) -> SSAValue:
         b, layout = self._b, _ZZ if self._memory == "left" else _NN

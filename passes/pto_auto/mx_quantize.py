@@ -31,6 +31,8 @@ def check_quantize(op: mx.QuantizeOp) -> None:
     if is_f32 and name == "mxfp4":
         reason = "since tquant.mx takes no other, and narrowing first would round twice"
         refuse(op, f"f16 or bf16 for mxfp4, {reason}", "f32")
+    if name == "mxfp4" and rule == "rceil":
+        refuse(op, "the scale rule 'floor' for mxfp4, since ptoas allows no other", "'rceil'")
     if is_f32 and rule == "rceil":
         reason = "since tquant.mx gives the f32 just above 448 * 2^-127 too small a scale"
         refuse(op, f"f16 or bf16 for 'rceil', {reason}", "f32")
@@ -43,8 +45,6 @@ class _Quantizer:
         self._b, self._element, self._number = b, element, _NUMBERS[element]
         self._bits = IntegerType(self._number.bits)
         self.lines = _ROW_BITS // self._number.bits
-        self._row = 1, self.lines * _BLOCKS
-        """The shape of a tile with one element for each block."""
 
     def load(self, window: SSAValue, valid: tuple[Index, Index], is_transposed: bool) -> SSAValue:
         """Zeros take the place of all that lies beyond the tensor."""
@@ -56,7 +56,7 @@ class _Quantizer:
             loaded, tile = tile, b.tile("padded", "vec", element, shape, pad=1)
             b.op("tfillpad", a=loaded, d=tile)
         if is_transposed:
-            columns, tile = tile, b.tile("transposed", "vec", element, shape[::-1])
+            columns, tile = tile, b.tile("transposed", "vec", element, (self.lines, _WIDTH))
             b.op("ttrans", a=columns, d=tile)
         return tile
 
@@ -72,9 +72,10 @@ class _Quantizer:
         `tquant.mx` would give a block with Inf a finite scale, and a block with NaN codes other
         than 0. Integer ops do the work, so nothing depends on how a device treats NaN.
         """
-        b, bits, row = self._b, self._bits, self._row
-        column, infinity = row[::-1], self._number.max_code + 1
-        blocks = b.reshaped(numbers, bits, (column[0], BLOCK))
+        b, bits, infinity = self._b, self._bits, self._number.max_code + 1
+        total = self.lines * _BLOCKS
+        row, column = (1, total), (total, 1)
+        blocks = b.reshaped(numbers, bits, (total, BLOCK))
         exponents = self._with_scalar("exponents", "tands", blocks, infinity)
         highest = b.tile("highest", "vec", bits, column, blayout="col_major")
         b.op("trowmax", a=exponents, d=highest)
@@ -82,7 +83,7 @@ class _Quantizer:
         headroom = self._with_scalar("headroom", "tmuls", excess, -1)
         is_finite = self._with_scalar("is_finite", "tmins", headroom, 1)
 
-        finite = b.tile("finite", "vec", bits, (column[0], BLOCK))
+        finite = b.tile("finite", "vec", bits, (total, BLOCK))
         factors = b.reshaped(is_finite, bits, column, blayout="col_major")
         b.op("trowexpandmul", a=blocks, b=factors, d=finite)
         mask = self._with_scalar("special_mask", "tsubs", is_finite, 1)
@@ -93,12 +94,17 @@ class _Quantizer:
 
     def quantize(self, numbers: SSAValue, block: BlockFormat, rule: str) -> list[SSAValue]:
         """The codes and the scales."""
-        b, row, (quant_type, code) = self._b, self._row, _QUANT_TYPES[block.name]
+        b, element, (quant_type, code) = self._b, self._element, _QUANT_TYPES[block.name]
         finite, marks = self._set_specials_aside(numbers)
+        if rule == "rceil":
+            # ptoas has this rule for rows of f32 only.
+            narrow, element, finite = finite, f32, b.tile("wide", "vec", f32, (self.lines, _WIDTH))
+            b.op("tcvt", a=narrow, d=finite)
         codes = b.tile("codes", "vec", code, (self.lines, _BLOCKS * block.block_bytes))
-        exp, largest = b.tile("exp", "vec", _BYTE, row), b.tile("max", "vec", self._element, row)
-        # A device may write each factor twice.
-        scaling = b.tile("scaling", "vec", self._element, (1, 2 * row[1]), row)
+        # With 16-bit numbers ptoas takes these only flat, and with f32 wants room to spare.
+        row = 1, self.lines * _BLOCKS
+        exp, largest = b.tile("exp", "vec", _BYTE, row), b.tile("max", "vec", element, row)
+        scaling = b.tile("scaling", "vec", element, (1, 2 * row[1]), row)
         options = {"quant_type": quant_type, "quantScaleAlg": _ALGORITHMS[rule]}
         b.op("tquant.mx", options, a=finite, d=codes, exp=exp, max=largest, scaling=scaling)
         scales = b.tile("scales", "vec", _BYTE, row)
