@@ -7,6 +7,8 @@ PIPES = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX")
 FLAG_IDS = 8
 """For each ordered pair of pipes."""
 BUFFER_TOKENS = 32
+CHAINED_BYTES = 15 * 256
+"""A vector op needs no barrier to read just what another wrote, if that is dense and longer."""
 
 _KIB = 1024
 _ALIGNMENTS = {

@@ -4,7 +4,8 @@ The oracle feeds it steps as its cores run, and the launcher feeds it the record
 run. It does not import xDSL.
 """
 
+from ....dialects.pto_machine.wording import Site
 from .schedule import Machine
-from .steps import Argument, Perform, Site, Step
+from .steps import Argument, Perform, Step
 
 __all__ = ["Argument", "Machine", "Perform", "Site", "Step"]

@@ -8,7 +8,7 @@ clocks do not grow with the number of blocks.
 from typing import NamedTuple
 
 from ....dialects.pto_machine.actions import Access
-from .steps import Site
+from ....dialects.pto_machine.wording import Site
 
 
 class Lane:

@@ -19,11 +19,12 @@ from ....dialects.pto_machine.actions import (
     Work,
 )
 from ....dialects.pto_machine.cores import spans_blocks
+from ....dialects.pto_machine.wording import Site
 from . import footprints, reports
 from .clocks import Clock, Event, Lane, learn
 from .races import OnChip, Races
 from .signals import Need, Signals
-from .steps import Site, Step
+from .steps import Step
 
 
 class _Job(NamedTuple):

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....dialects.pto_machine.actions import Access, GlobalPart, TilePart
-from ....dialects.pto_machine.targets import Target
+from ....dialects.pto_machine.targets import CHAINED_BYTES, Target
+from ....dialects.pto_machine.wording import Site
 from . import footprints
 from .clocks import Clock, Event, Lane, knows
 from .ledger import Cell, Ledger
-from .steps import Argument, Site
-
-_VECTOR_GROUP_BYTES = 256
-_CHAINED_GROUPS = 16
+from .steps import Argument
 
 
 class Conflict(NamedTuple):
@@ -166,7 +164,7 @@ def _is_exempt(write: Event, later: Event, access: Access, written: Cell) -> boo
         )
 
     is_dense = not (footprint.pitch or footprint.holes)
-    is_long = footprint.width > (_CHAINED_GROUPS - 1) * _VECTOR_GROUP_BYTES
+    is_long = footprint.width > CHAINED_BYTES
     return (
         later.lane.pipe == "V"
         and is_dense

@@ -4,15 +4,14 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ....dialects.diagnostics import Fault
+from ....dialects.pto_machine import wording
 from ....dialects.pto_machine.actions import Flag, GetToken, TilePart
-from ....dialects.pto_machine.targets import FLAG_IDS
+from ....dialects.pto_machine.wording import VERBS, Site
 from .clocks import Event, Lane
 from .footprints import Footprint
 from .races import Conflict
 from .signals import Need
-from .steps import Argument, Site
-
-_VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
+from .steps import Argument
 
 
 class Waiter(NamedTuple):
@@ -29,10 +28,6 @@ class Waiter(NamedTuple):
 
 def core_name(lane: Lane) -> str:
     return f"{lane.core} of block {lane.block}"
-
-
-def _flag(verb: str, flag: Flag) -> str:
-    return f"pto.{verb}_flag[<PIPE_{flag.source}>, <PIPE_{flag.destination}>, <EVENT_ID{flag.id}>]"
 
 
 def race(conflict: Conflict, arguments: Sequence[Argument], used: Collection[Flag]) -> Fault:
@@ -54,7 +49,7 @@ def race(conflict: Conflict, arguments: Sequence[Argument], used: Collection[Fla
 
     message = (
         f"expected {_remedy(conflict, on_one_core, used)}, found a race: {named(later)} "
-        f"{_VERBS[mode]} {place}, which {named(earlier)} {_VERBS[conflict.earlier_mode]}"
+        f"{VERBS[mode]} {place}, which {named(earlier)} {VERBS[conflict.earlier_mode]}"
     )
     return Fault("race", message, later.site.position)
 
@@ -70,11 +65,7 @@ def _remedy(conflict: Conflict, on_one_core: bool, used: Collection[Flag]) -> st
         )
     if not on_one_core:
         return f"a pto.sync.set <PIPE_{earlier.pipe}> {after} and its pto.sync.wait {before}"
-    if earlier.lane is later.lane:
-        return f"pto.barrier <PIPE_{later.pipe}> {before}"
-    flags = [Flag(earlier.pipe, later.pipe, id) for id in range(FLAG_IDS)]
-    flag = next((each for each in flags if each not in used), flags[0])
-    return f"{_flag('set', flag)} {after} and its pto.wait_flag {before}"
+    return wording.remedy(earlier.pipe, later.pipe, earlier.site, later.site, used)
 
 
 def use_after_free(use: Site, free: Site, memory: str, slot: Footprint) -> Fault:
@@ -86,37 +77,19 @@ def use_after_free(use: Site, free: Site, memory: str, slot: Footprint) -> Fault
 
 
 def flag_set_twice(flag: Flag, again: Site, first: Site) -> Fault:
-    message = (
-        f"expected {_flag('wait', flag)} after {first.line} and before {again.line}, "
-        "found the flag set twice, which one wait would not tell from once"
-    )
-    return Fault("race", message, again.position)
+    return Fault("race", wording.set_twice(flag, again, first), again.position)
 
 
 def flag_left_set(flag: Flag, site: Site) -> Fault:
-    message = (
-        f"expected {_flag('wait', flag)} before the kernel ends, found the flag left set, "
-        "where it would let a later kernel's wait pass too early"
-    )
-    return Fault("race", message, site.position)
-
-
-def _waits(blocked: Sequence[tuple[Flag | GetToken, Site]]) -> list[str]:
-    return [
-        f"PIPE_{wanted.destination} waits in {site} for {_flag('set', wanted)}"
-        if isinstance(wanted, Flag)
-        else f"PIPE_{wanted.pipe} waits in {site} for a release of buffer {wanted.id}"
-        for wanted, site in blocked
-    ]
+    return Fault("race", wording.left_set(flag), site.position)
 
 
 def stuck_pipes(
     core: Lane, blocked: Sequence[tuple[Flag | GetToken, Site]], stalled_at: Site | None
 ) -> Fault:
-    stall = f"nothing is issued after {stalled_at}" if stalled_at else "the kernel has ended"
     message = (
         f"expected a set for each wait, found a hang on {core_name(core)}: "
-        f"{'; '.join(_waits(blocked))}; and {stall}"
+        f"{'; '.join(wording.waits(blocked))}; and {wording.stall(stalled_at)}"
     )
     return Fault("hang", message, blocked[0][1].position)
 
@@ -130,7 +103,7 @@ def stuck_cores(waiters: Sequence[Waiter], total: int) -> Fault:
             f"{core} waits in {site} for signal {need.signals} on {need.wait.channel}{id} from "
             f"{peer}, which has {'ended after' if has_ended else 'sent'} {sent}"
         )
-        parts += (f"its {each}" for each in _waits(blocked_pipes))
+        parts += (f"its {each}" for each in wording.waits(blocked_pipes))
     if total > len(waiters):
         parts.append(f"and {total - len(waiters)} more cores wait")
     message = f"expected a signal for each wait, found a hang: {'; '.join(parts)}"

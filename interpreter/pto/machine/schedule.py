@@ -7,12 +7,13 @@ from typing import NamedTuple
 from ....dialects.diagnostics import Fault
 from ....dialects.pto_machine.cores import Block
 from ....dialects.pto_machine.targets import Target
+from ....dialects.pto_machine.wording import Site
 from . import reports
 from .clocks import Lane
 from .core import Core
 from .races import Races
 from .signals import Need, Signals
-from .steps import Argument, Site, Step
+from .steps import Argument, Step
 
 _REPORTED_WAITERS = 6
 

@@ -3,23 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ....dialects.diagnostics import Position
 from ....dialects.pto_machine.actions import Access, Action
+from ....dialects.pto_machine.wording import Site
 
 Perform = Callable[[], Sequence[Access] | None]
 """Moves an op's data. It returns the real accesses of an `indexed` work."""
-
-
-class Site(NamedTuple):
-    mnemonic: str
-    position: Position | None
-
-    @property
-    def line(self) -> str:
-        return f"line {self.position.line}" if self.position else "an unknown line"
-
-    def __str__(self) -> str:
-        return f"pto.{self.mnemonic} at {self.line}"
 
 
 class Step(NamedTuple):
