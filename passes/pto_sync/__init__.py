@@ -5,6 +5,7 @@ and `Aliasing` says whether two steps can meet, in one trip of a loop or `Across
 """
 
 from .aliasing import Across, Aliasing, memory_of, span_of
+from .checking import PtoCheckSync, check, proves
 from .statements import Branch, Loop, Scope, Statement, Step, Touch, Trace, walk
 from .tracing import defined_functions, trace_of, traces
 
@@ -13,13 +14,16 @@ __all__ = [
     "Aliasing",
     "Branch",
     "Loop",
+    "PtoCheckSync",
     "Scope",
     "Statement",
     "Step",
     "Touch",
     "Trace",
+    "check",
     "defined_functions",
     "memory_of",
+    "proves",
     "span_of",
     "trace_of",
     "traces",

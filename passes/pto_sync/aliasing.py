@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ...dialects.pto_machine.actions import Axis, GlobalPart, TilePart
 from ...dialects.pto_machine.layouts import Layout, Number
@@ -44,6 +44,7 @@ class Aliasing:
     def __init__(self, trace: Trace) -> None:
         self._arguments_may_overlap = trace.arguments_may_overlap
         self._earlier: dict[Across, Substitution] = {}
+        self._same = Substitution(lambda atom: None)
         self._trusted = Substitution(self._trust)
         self._by_distance: dict[tuple[object, ...], bool] = {}
 
@@ -53,6 +54,8 @@ class Aliasing:
         """Without `across`, both are in the same trip of every loop that is around both."""
         first, second = a.access.part, b.access.part
         if memory_of(first) != memory_of(second) or is_empty(first) or is_empty(second):
+            return False
+        if across and across.loop.trip.high < (across.distance or 1):
             return False
         then = self._renaming(across)
         places = then(_place(first)), _place(second)
@@ -87,12 +90,12 @@ class Aliasing:
         key = None
         if isinstance(first, GlobalPart) and isinstance(second, GlobalPart):
             key = unwrapped(then(first.offset) - second.offset), *first[2:], *second[2:]
-            if not _is_constant(key):
+            if not is_constant(key):
                 key = None
             elif key in self._by_distance:
                 return self._by_distance[key]
         known = [*map(then, _facts(a, trusting)), *_facts(b, trusting)]
-        distance = _any_byte(first, then) - _any_byte(second, self._renaming(None))
+        distance = _any_byte(first, then) - _any_byte(second, self._same)
         if trusting:
             distance, known = self._trusted(distance), list(map(self._trusted, known))
         low, high = bounds(distance := unwrapped(distance))
@@ -106,10 +109,10 @@ class Aliasing:
     def _renaming(self, across: Across | None) -> Substitution:
         """From the atoms of one trip to those of an earlier one."""
         if across is None:
-            return Substitution(lambda atom: None)
+            return self._same
         if across not in self._earlier:
             trip = across.loop.trip
-            gap = across.distance or Atom("counter", 1, max(trip.high, 1), (trip.number,)).number
+            gap = across.distance or Atom("counter", 1, trip.high, (trip.number,)).number
 
             def earlier(atom: Atom) -> Number | None:
                 if atom is trip:
@@ -174,6 +177,21 @@ def shared_bytes(first: TilePart, second: TilePart) -> range:
     )
 
 
+def is_constant(tree: object) -> bool:
+    """Whether a part, or another nest of tuples, holds no symbol."""
+    if isinstance(tree, tuple):
+        return all(map(is_constant, cast(tuple[object, ...], tree)))
+    return not isinstance(tree, Symbolic)
+
+
+def dense_bytes(part: TilePart | GlobalPart) -> range:
+    """Its bytes, if they are known and have no gaps. Otherwise none."""
+    if not isinstance(part, TilePart) or not is_constant(part):
+        return range(0)
+    found = range(*span_of(part))
+    return found if len(found) == part.rows * part.cols * part.layout.element_bytes else range(0)
+
+
 @lru_cache(maxsize=1 << 10)
 def _byte_mask(layout: Layout, top: int, bottom: int, left: int, right: int) -> int:
     """A bit for each byte of a rectangle. An offset is one for the row plus one for the column."""
@@ -197,10 +215,6 @@ def _entry_of(part: TilePart | GlobalPart) -> Atom | None:
     start = terms_of(unwrapped(part.address if isinstance(part, TilePart) else part.offset))
     found = [each for each in start if any(atom.kind == "entry" for atom in each)]
     return found[0][0] if len(found) == 1 and len(found[0]) == start[found[0]] == 1 else None
-
-
-def _is_constant(tree: object) -> bool:
-    return all(map(_is_constant, tree)) if isinstance(tree, tuple) else isinstance(tree, int)  # pyright: ignore[reportUnknownArgumentType]
 
 
 def _facts(touch: Touch, trusting: bool) -> Iterator[Number]:

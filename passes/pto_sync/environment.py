@@ -21,7 +21,7 @@ from ...dialects.pto_machine.targets import Target
 from .proofs import Facts, with_facts
 from .scalars import bits_of
 from .statements import PRIVATE_SPACING, Loop
-from .symbols import Atom, Kind, maximum, minimum, signed_range, wrapped
+from .symbols import Atom, Kind, at_least_zero, maximum, minimum, signed_range, wrapped
 
 Queues = dict[Fifo, tuple[Number, ...] | None]
 """Where the entries lie that are popped and not yet freed, oldest first. None if that varies."""
@@ -68,7 +68,9 @@ class SymbolicEnvironment:
 
     def unknown(self, value_type: Attribute, kind: Kind = "unknown") -> Any:
         """Any value of a type. None for the types that say nothing about bytes."""
-        if bits := bits_of(value_type):
+        if (bits := bits_of(value_type)) == 1:
+            return at_least_zero(self.fresh("unknown"))
+        if bits:
             return self.fresh(kind, signed_range(bits))
         if isinstance(value_type, PointerType):
             return Pointer(self.fresh("anywhere"), 0)

@@ -109,6 +109,10 @@ def walk(statements: Iterable[Statement]) -> Iterator[Statement]:
             yield from walk(block)
 
 
+def is_flag(op: Operation) -> bool:
+    return isinstance(op, PTOOp) and op.family in ("flag", "buffer_lock")
+
+
 @dataclass
 class Trace:
     function: FuncOp
@@ -125,6 +129,11 @@ class Trace:
     @property
     def steps(self) -> list[Step]:
         return [each for each in walk(self.body) if isinstance(each, Step)]
+
+    @property
+    def has_flags(self) -> bool:
+        """Without any, the core runs in program order."""
+        return any(is_flag(step.op) for step in self.steps)
 
     def allocations_at(self, address: Number) -> list[PTOOp]:
         """Those without an address that a tile's or a part's address may lie in."""

@@ -48,6 +48,11 @@ def defined_functions(module: Operation) -> list[FuncOp]:
     return found
 
 
+def called_functions(functions: Sequence[FuncOp]) -> set[FuncOp]:
+    ops = (op for each in functions for op in each.walk()) if len(functions) > 1 else ()
+    return {callee_of(op, functions) for op in ops if isinstance(op, CallOp)}
+
+
 def traces(function: FuncOp) -> list[Trace]:
     """One for each kind of core that runs a function of a module, with the function's own ops."""
     functions = defined_functions(function.get_toplevel_object())  # pyright: ignore[reportArgumentType]
@@ -76,12 +81,7 @@ class _Tracer:
 
     def trace(self) -> Trace:
         function, env = self._function, self._env
-        is_called = any(
-            isinstance(op, CallOp) and op.callee.string_value() == function.sym_name.data
-            for each in self._functions
-            if each is not function
-            for op in each.walk()
-        )
+        is_called = function in called_functions(self._functions)
         names = argument_names(function)
         for at, (name, argument) in enumerate(zip(names, function.args, strict=True)):
             if isinstance(argument.type, PointerType):
