@@ -22,6 +22,7 @@ _PASSES = {
     "det-vectorize-loops": ".det_vectorize_loops:DetVectorizeLoops",
     "det-expand-ops": ".det_expand_ops:DetExpandOps",
     "det-thread-loops": ".det_thread_loops:DetThreadLoops",
+    "pto-insert-sync": ".pto_sync:PtoInsertSync",
     "pto-check-sync": ".pto_sync:PtoCheckSync",
     "lower-to-det": ".pipelines:LowerToDet",
     "lower-to-cpu": ".pipelines:LowerToCPU",

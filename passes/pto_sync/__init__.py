@@ -6,6 +6,7 @@ and `Aliasing` says whether two steps can meet, in one trip of a loop or `Across
 
 from .aliasing import Across, Aliasing, memory_of, span_of
 from .checking import PtoCheckSync, check, proves
+from .insertion import PtoInsertSync
 from .statements import Branch, Loop, Scope, Statement, Step, Touch, Trace, walk
 from .tracing import defined_functions, trace_of, traces
 
@@ -15,6 +16,7 @@ __all__ = [
     "Branch",
     "Loop",
     "PtoCheckSync",
+    "PtoInsertSync",
     "Scope",
     "Statement",
     "Step",

@@ -64,7 +64,10 @@ def check(trace: Trace) -> Verdict:
 def _judge(trace: Trace, paths: Paths, aliasing: Aliasing) -> Verdict:
     events = Events(trace, paths.nodes, aliasing)
     ordering, assumed = Ordering(paths.nodes, events), list[Conflict]()
-    errors = [findings.flag_fault(fault) for fault in paths.faults]
+    faults = {
+        (fault.kind, fault.culprits[:1] or fault.at): fault for fault in reversed(paths.faults)
+    }
+    errors = [findings.flag_fault(fault) for fault in faults.values()]
     used = {node.action.flag for node in paths.nodes if isinstance(node.action, WaitFlag)}
     for at in range(len(paths.nodes)):
         for bit, conflict in _races(ordering, at, assumed):

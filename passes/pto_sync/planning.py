@@ -1,0 +1,163 @@
+"""Chooses flags and barriers: one for each op's latest conflicts, less all that others imply."""
+
+from collections.abc import Collection, Iterator
+from itertools import count
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import IndexType
+
+from ...dialects.pto import constant_of
+from ...dialects.pto_machine.actions import Flag, SetFlag
+from ...dialects.pto_machine.targets import FLAG_IDS
+from . import findings
+from .aliasing import Across, Aliasing
+from .checking import MEMORIES, unfold
+from .events import Conflict, Events
+from .flag_ids import assign_ids
+from .ordering import Ordering
+from .plan import Gap, Outline, Part, Sync
+from .statements import Branch, Loop, Step, Trace, walk
+
+_MAX_DEPTH = 4
+"""The most trips by which one pipe is let run ahead of another, with one id for each."""
+
+
+def plan_sync(trace: Trace, reserved: Collection[Flag]) -> list[Sync]:
+    """What orders the trace's conflicts. It leaves the trace with steps for them."""
+    return _Planner(trace).plan(reserved)
+
+
+class _Planner:
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._outline, self._aliasing = trace, Outline(trace), Aliasing(trace)
+        self._syncs: list[Sync] = []
+        self._tried: set[tuple[str, str, Gap, Gap, int]] = set()
+        self._spare_ids = count(FLAG_IDS, _MAX_DEPTH)
+        self._parts: dict[Step, Part] = {}
+        self._events: Events | None = None
+
+    def plan(self, reserved: Collection[Flag]) -> list[Sync]:
+        # The flags for tiles order most global accesses too, which saves proving those apart.
+        self._add(self._analyse(MEMORIES[-1:]), on_chip=True)
+        while self._add(ordering := self._analyse(MEMORIES[-1:]), on_chip=False):
+            pass
+        statements = walk(self._trace.body)
+        is_conditional = any(isinstance(each, Branch | Loop) for each in statements)
+        self._prune(self._analyse(MEMORIES) if is_conditional else ordering)
+        self._syncs, is_as_planned = assign_ids(self._syncs, reserved)
+        if not is_as_planned:
+            self._prune(self._analyse(MEMORIES))
+        return self._syncs
+
+    def _analyse(self, memories: tuple[int, ...]) -> Ordering:
+        self._parts = self._outline.splice(self._syncs)
+        attempts = (unfold(self._trace.body, memory) for memory in memories)
+        if not (paths := next(filter(None, attempts), None)):
+            raise findings.too_many_paths(self._trace)
+        self._events = self._events or Events(self._trace, paths.nodes, self._aliasing)
+        return Ordering(paths.nodes, self._events)
+
+    def _add(self, ordering: Ordering, *, on_chip: bool) -> bool:
+        """Whether anything was unordered."""
+        unordered: dict[int, int] = {}
+        for at, event in enumerate(ordering.event_at):
+            if event is not None and (bits := ordering.unordered(at)):
+                unordered[event] = unordered.get(event, 0) | bits
+        found = [
+            sync
+            for event, bits in sorted(unordered.items())
+            for sync in self._remedies(ordering.events, event, bits, on_chip)
+        ]
+        for sync in _without_dominated(found):
+            self._tried.add(_identity(sync))
+            sync.id = next(self._spare_ids)
+            self._syncs.append(sync)
+        return bool(found)
+
+    def _remedies(self, events: Events, later: int, bits: int, on_chip: bool) -> Iterator[Sync]:
+        """For each pipe, and for each loop that can carry a conflict: the latest such op."""
+        depth = len(events.all[later].step.loops)
+        for own in events.on_pipe.values():
+            covered = 0
+            for level in (0, *range(events.depth, 0, -1)) if bits & own else ():
+                if 0 < level <= covered:
+                    break
+                group = bits & own & events.level(level)
+                for bit, conflict in events.conflicts(later, group, on_chip=on_chip):
+                    if sync := self._remedy(conflict):
+                        if not sync.scope and not conflict.across:
+                            covered = max(covered, min(len(sync.wait.run.loops), depth))
+                        yield sync
+                        break
+                    # Both lie in one call of a function that has flags of its own.
+                    events.suspects[later] &= ~(1 << bit)
+
+    def _remedy(self, conflict: Conflict) -> Sync | None:
+        earlier, later, across = conflict
+        first, second = self._outline.gaps_before(earlier.step, later.step)
+        run, pipes = first.run, (earlier.pipe, later.pipe)
+        if first.at >= second.at and not (across and across.loop in run.loops):
+            return None
+        is_hoisted = run.statements[second.at] is not later.step
+        is_hoisted |= run.statements[first.at] is not earlier.step
+        sync = Sync(*pipes, first.next, second, is_hoisted=is_hoisted)
+        if sync.is_barrier:
+            sync.set = second
+        elif across and first.at < second.at:
+            # Only a later trip needs it, so this trip's ops need not wait.
+            sync.wait = Gap(run, len(run.statements))
+        elif across:
+            top = self._outline.top
+            sync.scope = Gap(top, 0), Gap(top, len(top.statements))
+            sync.depth = self._distance(conflict) if across.loop is run.owner else 1
+            sync.depth = 1 if _identity(sync) in self._tried else sync.depth
+        return sync
+
+    def _distance(self, conflict: Conflict) -> int:
+        """How many trips lie between two uses of one buffer, where the trips take turns."""
+        earlier, later, across = conflict
+        assert across
+        pairs = [
+            (a, b)
+            for a in earlier.step.touches
+            for b in later.step.touches
+            if (a.access.role, b.access.role) == (earlier.access.role, later.access.role)
+            and (a.access.part != earlier.access.part or b.access.part != later.access.part)
+        ]
+        loop, op = across.loop, across.loop.op
+        if not (isinstance(op, scf.ForOp) and op.lb.type == IndexType() and constant_of(op.step)):
+            return 1
+        for distance in range(1, _MAX_DEPTH):
+            if not pairs or any(
+                self._aliasing.may_overlap(*pair, Across(loop, distance)) for pair in pairs
+            ):
+                return distance
+        return _MAX_DEPTH
+
+    def _prune(self, ordering: Ordering) -> None:
+        """Those that hold back the most go first, since each may be implied by the others."""
+        receivers: dict[Sync, list[int]] = {sync: [] for sync in self._syncs}
+        for at, node in enumerate(ordering.nodes):
+            if node.step in self._parts and not isinstance(node.action, SetFlag):
+                receivers[self._parts[node.step].sync].append(at)
+        by_harm = sorted(self._syncs, key=_harm, reverse=True)
+        removed = {sync for sync in by_harm if ordering.mute(receivers[sync])}
+        self._syncs = [sync for sync in self._syncs if sync not in removed]
+
+
+def _identity(sync: Sync) -> tuple[str, str, Gap, Gap, int]:
+    return sync.source, sync.destination, sync.set, sync.wait, sync.depth
+
+
+def _harm(sync: Sync) -> tuple[bool, bool, bool, bool]:
+    return sync.source == "ALL", sync.is_hoisted, sync.depth == 1, sync.scope is not None
+
+
+def _without_dominated(syncs: list[Sync]) -> Iterator[Sync]:
+    """A flag adds nothing if another of its kind is set no earlier and waited for no later."""
+    latest: dict[object, int] = {}
+    for sync in sorted(syncs, key=lambda each: (each.wait.rank, -each.set.rank, each.is_hoisted)):
+        kind = sync.source, sync.destination, sync.wait.run, sync.scope, sync.depth
+        if latest.get(kind, -1) < sync.set.at:
+            latest[kind] = sync.set.at
+            yield sync
