@@ -16,6 +16,7 @@ SUITES = (
     "pto",
     "untuned",
     "interfaces",
+    "host",
     "peers",
 )
 

@@ -23,7 +23,7 @@ from .float_mode import default_float_mode
 from .linker import Library
 from .memory import Allocations, FrozenParts, adopt, value_words
 from .pto.launcher import CompiledLaunch, Launcher
-from .pto.scheduler import Cancellation, Scheduler
+from .pto.scheduler import Cancellation, run_alone
 from .signature import Parameter, Signature
 from .source import Source
 
@@ -158,9 +158,7 @@ class NativeEngine:
         values = [value for value, _ in zip(values, self.signature.parameters, strict=True)]
         if self._launcher is None:
             return self._call(values, threads)
-        scheduler = Scheduler([self.launch(values, self._source.blocks)], [()], threads)
-        if failure := scheduler.run(as_a_core=True):
-            raise failure.error
+        run_alone(self.launch(values, self._source.blocks).start, threads, as_a_core=True)
         return []
 
     def launch(

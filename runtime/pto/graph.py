@@ -13,7 +13,7 @@ from ..engine import Engine, load_engine, thread_count
 from ..kernel import block_count, source_of
 from ..source import Source
 from .launch import Launch
-from .scheduler import Scheduler
+from .scheduler import Scheduler, Task
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -50,7 +50,7 @@ class TileGraph:
         self.backend, self.threads = backend, thread_count(threads)
         self._engines: dict[tuple[Source, str], Engine] = {}
         self._requests: list[_Request | None] = []
-        self._launches: dict[str, list[Launch | None]] = {backend: []}
+        self._tasks: dict[str, list[Task | None]] = {backend: []}
         self._predecessors: list[tuple[int, ...]] = []
         self._hazards = Hazards()
         self._running: set[Scheduler] = set()
@@ -83,7 +83,7 @@ class TileGraph:
         request = _Request(source, values, blocks, overlapping)
         launch = self._prepare(request, self.backend)
         uses = list(uses_of(len(self), launch, signature.parameters, values))
-        return self._add(request, launch, earlier | self._hazards.add(uses))
+        return self._add(request, launch.start, earlier | self._hazards.add(uses))
 
     def event(self, after: Iterable[int] | None = None) -> int:
         """Adds a task that only waits: for those in `after`, or by default for all so far."""
@@ -107,12 +107,12 @@ class TileGraph:
         from random import Random
 
         backend = backend or self.backend
-        launches = self._launches.setdefault(backend, [])
-        for request in self._requests[len(launches) :]:
-            launches.append(request and self._prepare(request, backend))
+        tasks = self._tasks.setdefault(backend, [])
+        for request in self._requests[len(tasks) :]:
+            tasks.append(request and self._prepare(request, backend).start)
         cores = self.threads if threads is None else thread_count(threads)
         rank = None if shuffle is None else Random(operator.index(shuffle)).random
-        self._running.add(scheduler := Scheduler(launches, self._predecessors, cores, rank))
+        self._running.add(scheduler := Scheduler(tasks, self._predecessors, cores, rank))
         try:
             failure = scheduler.run(as_a_core=False)
         finally:
@@ -142,8 +142,8 @@ class TileGraph:
         source, values, blocks, overlapping = request
         return self._engine(source, backend).launch(values, blocks, overlapping=overlapping)
 
-    def _add(self, request: _Request | None, launch: Launch | None, earlier: set[int]) -> int:
+    def _add(self, request: _Request | None, task: Task | None, earlier: set[int]) -> int:
         self._requests.append(request)
-        self._launches[self.backend].append(launch)
+        self._tasks[self.backend].append(task)
         self._predecessors.append(tuple(sorted(earlier)))
         return len(self) - 1

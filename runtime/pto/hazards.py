@@ -9,7 +9,7 @@ from ..signature import Parameter
 from .launch import Launch
 
 _MAX_USES = 128
-"""Past this many in a range, a write follows them all and stands for them, to bound the search."""
+"""Past this many in a range, a write follows and replaces them all, to bound the search."""
 
 
 class Use(NamedTuple):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from .scheduler import Task
+from .scheduler import Cancellation, Part
 
 if TYPE_CHECKING:
     from ...interpreter.pto.machine.footprints import Footprint
@@ -13,7 +14,11 @@ if TYPE_CHECKING:
     """By an argument's number and whether they are written: its bytes, counted from its start."""
 
 
-class Launch(Task, Protocol):
+class Launch(Protocol):
+    def start(self, cores: int | None, cancellation: Cancellation, /) -> Sequence[Part] | None:
+        """A scheduler's `Task`."""
+        ...
+
     def touched(self) -> Touched | None:
         """Exact for the arguments that the kernel may write; `None` if only a run could tell."""
         ...

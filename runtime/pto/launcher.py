@@ -24,7 +24,7 @@ from ...dialects.diagnostics import Fault, Position
 from ...dialects.pto_machine.record import Plan
 from ..memory import buffer_words, value_words
 from ..signature import Signature
-from .scheduler import Cancellation, Part
+from .scheduler import Cancellation, Part, run_alone
 
 if TYPE_CHECKING:
     from .launch import Touched
@@ -92,17 +92,22 @@ class CompiledLaunch:
         return [partial(self._run, verdict, first, end) for first, end in pairwise(cuts)]
 
     def touched(self) -> Touched | None:
-        from .replay import touched_bytes
-
+        if self._key is None:
+            return None
+        verdict = self._launcher.verdicts.get(self._key)
+        if verdict and verdict.touched is not None:
+            return verdict.touched
         # A fault is left for the run to find, in its turn.
         with suppress(Fault):
-            if self._plan.events and not self._plan.reads_scalars:
-                verdict = self._rehearse(cancellation := Cancellation())
-                if verdict and verdict.touched is None:
-                    record, _ = self._record(cancellation, with_data=False)
-                    verdict.touched = touched_bytes(self._plan, self._blocks, record)
-                return verdict and verdict.touched
-        return None
+            run_alone(self._survey, 1, as_a_core=False)
+        return self._verdict and self._verdict.touched
+
+    def _survey(self, cores: int | None, cancellation: Cancellation) -> None:
+        from .replay import touched_bytes
+
+        if verdict := self._rehearse(cancellation):
+            record, _ = self._record(cancellation, with_data=False)
+            verdict.touched = touched_bytes(self._plan, self._blocks, record)
 
     def _run(self, verdict: _Verdict, first: int, end: int, cancellation: Cancellation) -> None:
         no_record, start = array("q", (1,)), time.perf_counter()
@@ -117,9 +122,7 @@ class CompiledLaunch:
         """
         if not self._plan.can_rehearse:
             return None
-        scalars = (each.tobytes() for each in self._values if not each.ndim)
-        key = None if self._plan.reads_scalars else (*scalars, self._placement, self._blocks)
-        if not (verdict := self._launcher.verdicts.get(key)):
+        if not (verdict := self._launcher.verdicts.get(key := self._key)):
             try:
                 verdict = self._check(*self._record(cancellation, with_data=False))
             except Fault as fault:
@@ -167,6 +170,15 @@ class CompiledLaunch:
         names = [parameter.name for parameter in launcher.signature.parameters]
         is_independent = replay(self._plan, names, self._values, self._blocks, record, fault)
         return launcher.remember(key, _Verdict(is_independent))
+
+    @cached_property
+    def _key(self) -> Hashable | None:
+        """All that its checked steps depend on, unless the arrays' contents are among that."""
+        plan = self._plan
+        if not (plan.events and plan.can_rehearse) or plan.reads_scalars:
+            return None
+        scalars = (each.tobytes() for each in self._values if not each.ndim)
+        return *scalars, self._placement, self._blocks
 
     @cached_property
     def _placement(self) -> Hashable:

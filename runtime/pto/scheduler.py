@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from threading import Condition, Lock, Thread, get_ident
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 _SECONDS_BETWEEN_POLLS = 0.1
 """A signal that lands on another thread does not wake the one that handles it."""
@@ -37,14 +37,11 @@ class Cancellation:
 Part = Callable[[Cancellation], "Sequence[Part] | None"]
 """Some blocks of a launch."""
 
+Task = Callable[[int | None, Cancellation], Sequence[Part] | None]
+"""Either runs whole, or gives independent parts for that many cores, the lowest blocks first.
 
-class Task(Protocol):
-    def start(self, cores: int | None, cancellation: Cancellation, /) -> Sequence[Part] | None:
-        """Either runs whole, or gives independent parts for that many cores, lowest block first.
-
-        Without a number, the parts are as small as they can be.
-        """
-        ...
+Without a number, the parts are as small as they can be.
+"""
 
 
 class Failure(NamedTuple):
@@ -173,7 +170,7 @@ class Scheduler:
 
     def _make_ready(self, number: int) -> None:
         task = self._tasks[number]
-        self._offer((number, 0), partial(task.start, self._split) if task else _do_nothing)
+        self._offer((number, 0), partial(task, self._split) if task else _do_nothing)
 
     def _offer(self, place: _Place, part: Part) -> None:
         self._unfinished[place[0]] += 1
@@ -187,6 +184,11 @@ class Scheduler:
             for other, cancellation in self._running.values():
                 if other > place:
                     cancellation.set()
+
+
+def run_alone(task: Task, cores: int, *, as_a_core: bool) -> None:
+    if failure := Scheduler([task], [()], cores).run(as_a_core=as_a_core):
+        raise failure.error
 
 
 def _do_nothing(_: Cancellation) -> None:
