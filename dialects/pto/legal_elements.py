@@ -5,6 +5,7 @@ _INTEGERS = f"{_I8} {_I16} {_I32}"
 _FLOATS = "f16 f32"
 _WIDE = f"{_I16} {_I32} {_FLOATS}"
 _ALL = f"{_INTEGERS} {_FLOATS} bf16"
+_ANY_NUMBER = f"{_ALL} i64 ui64 f8E4M3FN f8E4M3 f8E5M2"
 
 _BROADCASTS = " ".join(
     f"t{axis}expand{op}" for axis in ("row", "col") for op in ("add", "sub", "mul", "max", "min")
@@ -43,6 +44,8 @@ _TABLE = [
     ("tcolargmax tcolargmin trowexpand tcolexpand ttrans", _ALL, _ALL),
     ("trowexpanddiv tcolexpanddiv", _FLOATS, _ALL),
     ("tcmp", f"{_I32} {_FLOATS}", _ALL),
+    ("taddc tsubc taddsc tsubsc", _ANY_NUMBER, _ANY_NUMBER),
+    ("tpartargmax tpartargmin", _ALL, _ALL),
     ("tci", f"{_I16} {_I32}", f"{_I16} {_I32}"),
 ]
 

@@ -186,6 +186,8 @@ def _compare(op: Subject) -> None:
 
 def _convert(op: Subject) -> None:
     source, result = op.element("a"), op.element("d")
+    if {source, result} & {"f64", "i1", "ui1"}:
+        refuse(f"a conversion that {op.target.name} has", f"{source} to {result}")
     if {source, result} & {*FP8, *FP4, "hif8", "f8E8M0"}:
         op.on_target("a5")
         if (source, result) not in CONVERSIONS:
@@ -269,6 +271,7 @@ def _gather_or_scatter(op: Subject) -> None:
     if is_by_pattern != (op.option("maskPattern") is not None):
         refuse("either a maskPattern or a second input", "neither" if is_by_pattern else "both")
     if "s" in op:
+        op.elements_among("a", LEGAL_ELEMENTS["tcmps"]["a5"])
         op.elements_among("d count", _WORDS)
     else:
         op.element_bytes("d", op.bytes("a"))

@@ -26,8 +26,6 @@ def choice(key, kind, value):
 
 def typed(op):
     """Each element type, with a target on which the op takes it."""
-    if op not in LEGAL_ELEMENTS:
-        return [(element, "a5") for element in (*NUMBERS, "i64", "f8E4M3FN")]
     found = {each: target for target, legal in LEGAL_ELEMENTS[op].items() for each in legal}
     return sorted(found.items())
 
@@ -42,7 +40,9 @@ def harmless(op, element):
 
 
 def scalar(k, element):
-    return k.scalar("f32" if element == "f8E4M3FN" else element, 3 if element[0] in "iu" else -1.3)
+    return k.scalar(
+        "f32" if element.startswith("f8") else element, 3 if element[0] in "iu" else -1.3
+    )
 
 
 def pointwise(k, op, element, roles):
@@ -101,7 +101,7 @@ def partial(k, op, element):
 
 
 def partial_cases(op):
-    for (element, target), geometry in product(typed(op.replace("arg", "")), ANY):
+    for (element, target), geometry in product(typed(op), ANY):
         yield Case(partial, (op, element), geometry, target)
 
 
