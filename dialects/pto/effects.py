@@ -40,6 +40,9 @@ from .types import PointerType, TileType, ViewType
 WITHOUT_EFFECT = ("print", "tprint", "tdump", "tprefetch", "tget_scale_addr")
 """Hints and debugging aids, which change no byte here."""
 
+SPLIT_AXES = {"dual_mode_split_m": 0, "dual_mode_split_n": 1}
+"""The values of `accToVecMode` that give each vector core half of a tile."""
+
 _PHASE_TOKEN = BUFFER_TOKENS
 """The handshake of `accPhase` and `stPhase` orders ops as a token that no program can name."""
 
@@ -242,8 +245,12 @@ def padded_extent(least: Callable[[Number, Number], Number], tile: Tile, extent:
 
 
 def _moved(op: TileOp, env: Environment, tiles: _Tiles, extent: Extent) -> _Parts:
-    if op.form == "repack" or op.option("accToVecMode"):
+    if op.form == "repack":
         return {}
+    mode = op.option("accToVecMode")
+    if op.mnemonic == "tinsert" and mode in SPLIT_AXES:
+        rows, cols = extent
+        extent = (rows, (cols + 1) // 2) if SPLIT_AXES[mode] else ((rows + 1) // 2, cols)
     parts = _over_region(op, env, tiles, extent)
     if "row" in op.roles:
         role = "a" if op.mnemonic == "textract" else "d"
@@ -253,7 +260,7 @@ def _moved(op: TileOp, env: Environment, tiles: _Tiles, extent: Extent) -> _Part
         for what, start, count, size in sides:
             env.require_within(start * is_used, 0, count * is_used * -1 + size, f"a first {what}")
         parts[role] = part_of(env, tiles[role], extent, corner)
-    return parts
+    return {} if mode else parts
 
 
 def _multiplied(op: TileOp, env: Environment, tiles: _Tiles, extent: Extent) -> _Parts:

@@ -29,11 +29,15 @@ class _Plan(NamedTuple):
     transposes: bool = False
 
 
+def _unchanged(elements: Value) -> Value:
+    return elements
+
+
 def copy(
     target: Matrix,
     sources: Sequence[Matrix],
     region: Sequence[Index],
-    combine: Combine = lambda elements: elements,
+    combine: Combine = _unchanged,
 ) -> None:
     """`target[r, c] = combine(source[r, c], …)`, as if in row-major order.
 
@@ -90,7 +94,7 @@ class _Block:
 
     def __init__(self, matrix: Matrix, place: Sequence[Value], plan: _Plan) -> None:
         self._matrix, self._lanes, self._b = matrix, plan.width, matrix.buffer.builder
-        self._offset = matrix.offset_of(*place[:2], steps=plan[:2])
+        self._offset = matrix.offset_of(*place, steps=plan[:2])
         stride = 0 if plan.height == 1 else known(matrix.rows.stride)
         self._step, self._window = 0, None
         if stride is not None and stride >= 0:
@@ -119,27 +123,38 @@ def _by_blocks(
     bands, count = region[0] // plan.height, region[1] // plan.width
     if is_safe.known is None:
         bands = is_safe.select(b.index(bands), 0)
-    target, *sources = matrices
-    with b.loop(bands) as band, b.loop(count) as number:
-        written = _Block(target, (band, number), plan)
-        if plan.transposes:
-            read, side = _Block(sources[0].transposed, (number, band), plan), plan.width
-            square = combine(interleaved([read.load(line) for line in range(side)]))
-            for line in range(side):
-                written.store(square.shuffle(range(line * side, (line + 1) * side)), line)
-        else:
-            blocks = [_Block(source, (band, number), plan) for source in sources]
+    if plan.transposes or any(each.cols.period for each in matrices):
+        with b.loop(bands) as band, b.loop(count) as number:
+            _move_block(b, matrices, (band, number), plan, combine)
+    else:
+        with b.loop(bands) as row:
+            target, *sources = (
+                each.window(each.offset_of(row, 0), count, plan.width) for each in matrices
+            )
+            with b.loop(count) as number:
+                elements = combine(*(b.load(each, number, 0, lanes=plan.width) for each in sources))
+                b.store(elements.bits_as(target.element).spread(plan.width), target, number, 0)
+    return [times(bands, plan.height), times(count, plan.width)]
 
-            def move(line: Value) -> list[Value]:
-                written.store(combine(*(block.load(line) for block in blocks)), line)
-                return []
 
-            # Fewer instructions to a load let more misses of the cache overlap.
-            b.fold(plan.height, [], move, unroll=any(each.is_global for each in sources))
-    return [
-        extent if step == 1 and done is extent else times(done, step)
-        for extent, done, step in zip(region, (bands, count), plan[:2], strict=True)
-    ]
+def _move_block(
+    b: Builder, matrices: Sequence[Matrix], place: Sequence[Value], plan: _Plan, combine: Combine
+) -> None:
+    target, sources = _Block(matrices[0], place, plan), matrices[1:]
+    if plan.transposes:
+        source, side = _Block(sources[0].transposed, place[::-1], plan), plan.width
+        square = combine(interleaved([source.load(line) for line in range(side)]))
+        for line in range(side):
+            target.store(square.shuffle(range(line * side, (line + 1) * side)), line)
+        return
+    blocks = [_Block(source, place, plan) for source in sources]
+
+    def move(line: Value) -> list[Value]:
+        target.store(combine(*(block.load(line) for block in blocks)), line)
+        return []
+
+    # With fewer instructions to a load, more misses of the cache overlap.
+    b.fold(plan.height, [], move, unroll=any(each.is_global for each in sources))
 
 
 def _allows_blocks(
@@ -166,8 +181,9 @@ def _keeps_elements_apart(b: Builder, matrix: Matrix, region: Sequence[Index]) -
     """Conditions under which each axis steps past all that the finer ones reach."""
     axes: list[tuple[Index, Index]] = []
     for side, extent in ((matrix.cols, region[1]), (matrix.rows, region[0])):
-        sized = side.axes[::-1] if side.period else [(extent, side.stride)]
-        axes += [(size, stride) for size, stride in sized if known(size) != 1]
+        for size, stride in reversed(side.axes):
+            used = b.index(extent).min(size) if side.period else extent
+            axes += [] if known(used) == 1 else [(used, stride)]
     if all(isinstance(stride, int) for _, stride in axes):
         axes.sort(key=lambda axis: abs(known(axis[1]) or 0))
     conditions: list[Value] = []
@@ -199,7 +215,9 @@ def _by_elements(
         if has_all_cols or known(done[0]) == 0:
             first_col = 0
         else:
-            first_col = done[1] if has_all_rows else (row < done[0]).select(b.index(done[1]), 0)
+            first_col = (
+                done[1] if has_all_rows else (b.index(row) < done[0]).select(b.index(done[1]), 0)
+            )
         with b.loop(b.index(cols) - first_col) as step:
             col = plus(first_col, step)
             target.store(combine(*(source.load(row, col) for source in sources)), row, col)

@@ -36,10 +36,10 @@ def outgoing(x: Operands, target: str) -> tuple[list[Matrix], Combine]:
         return [*sources, matrix(x, "fp").first_row_repeated], by_column
     if "quant" in x.roles:
         if (word := x.scalar("quant")).element == f32:
-            halves = word.bits_as(i32), x.b.constant((target == "i8") << _SIGNED_BIT, i32)
+            low, high = word.bits_as(i32), x.b.constant((target == "i8") << _SIGNED_BIT, i32)
         else:
-            halves = _halves(word.cast("extsi", i64))
-        return sources, lambda held: scale(held, *halves)
+            low, high = _halves(word.cast("extsi", i64))
+        return sources, partial(scale, low=low, high=high)
 
     def convert_only(held: Value) -> Value:
         held = _relu(Number(held, a.element)) if relu else held

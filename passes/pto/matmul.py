@@ -51,9 +51,13 @@ def _as_factor(x: Operands, role: str) -> Combine:
     if element == "f32" and mode:
         return partial(round_to_format, narrow=_TF32, mode=mode)
     if element == "bf16":
-        # Unlike `widen`, this spends nothing on NaN, which the contraction settles anyway.
-        return lambda held: (held.bits_as(i16).resize(i32) << 16).bits_as(f32)
+        return _as_upper_half
     return partial(widen, element=element)
+
+
+def _as_upper_half(held: Value) -> Value:
+    """Unlike `widen`, this spends nothing on NaN, which the contraction settles anyway."""
+    return (held.bits_as(i16).resize(i32) << 16).bits_as(f32)
 
 
 def _rest(extent: Index, number: Value, step: int) -> Index:
@@ -77,15 +81,15 @@ def _multiply(x: Operands) -> None:
     lhs_rows = Matrix.dense(lhs)
     copy(lhs_rows, [matrix(x, "a")], (rows, depth), _as_factor(x, "a"))
     with b.loop(cols.ceil_div(width)) as panel:
-        columns = matrix(x, "b").from_(0, panel, (1, width))
+        columns = matrix(x, "b").from_(0, panel, steps=(1, width))
         copy(Matrix.dense(rhs), [columns], (depth, width), _as_factor(x, "b"))
         with b.loop(strips) as strip:
             box, extent = (height, width), (_rest(rows, strip, height), _rest(cols, panel, width))
             operands = [lhs_rows.window(lhs_rows.rows.offset(strip, height), 1, height, depth), rhs]
             if start is not None:
-                operands.append(_plain(start.from_(strip, panel, box), box, extent))
+                operands.append(_plain(start.from_(strip, panel, steps=box), box, extent))
             sums = _contract(x, step, formats, operands)
-            copy(matrix(x, "d").from_(strip, panel, box), [Matrix.dense(sums)], extent)
+            copy(matrix(x, "d").from_(strip, panel, steps=box), [Matrix.dense(sums)], extent)
 
 
 def _plain(source: Matrix, shape: Sequence[Index], extent: Sequence[Index]) -> Value:

@@ -34,6 +34,14 @@ def times(first: Index, second: Index) -> Index:
     return 0 if 0 in (known(first), known(second)) else plain(first) * plain(second)
 
 
+def _divided(number: Index, divisor: Index) -> tuple[Index, Index]:
+    if isinstance(number, int):
+        if isinstance(divisor, int):
+            return divmod(number, divisor)
+        number = divisor.builder.index(number)
+    return number // divisor, number % divisor
+
+
 def as_unsigned_index(held: Value) -> Value:
     bits = held.bits_as(INTEGERS_BY_BYTES[det.element_bytes(held.type)])
     return bits.resize(i64).cast("index_cast", det.index)
@@ -44,7 +52,7 @@ class Side:
     """Where the rows of a matrix lie, or its columns."""
 
     axes: tuple[Axis, ...]
-    """A position counts through them, the last fastest."""
+    """A position counts through them, the last fastest. All but the first have elements."""
     first: Index = 0
     """The position that counts as 0."""
 
@@ -79,15 +87,11 @@ class Side:
         for size, stride in reversed(self.axes[1:]):
             if known(position) == 0:
                 return offset
-            if isinstance(size, int) and size > 0 and step % size == 0:
+            if isinstance(size, int) and step % size == 0:
                 step //= size
                 continue
-            position, step = times(position, step), 1
-            if isinstance(position, int) and isinstance(size, Value):
-                position = size.builder.index(position)
-            # An axis without elements is never reached, but must not divide by zero here.
-            size = size or 1
-            offset, position = plus(offset, times(position % size, stride)), position // size
+            position, within = _divided(times(position, step), size)
+            offset, step = plus(offset, times(within, stride)), 1
         return plus(offset, times(position, times(self.axes[0].stride, step)))
 
 
@@ -146,7 +150,7 @@ class Matrix:
         ((size, stride),) = self.cols.axes
         return replace(self, cols=Side.of(Axis(size, stride * step)))
 
-    def from_(self, row: Index, col: Index, steps: Sequence[int] = (1, 1)) -> Matrix:
+    def from_(self, row: Index, col: Index, *, steps: Sequence[int] = (1, 1)) -> Matrix:
         """The part from this row and column on, each counted in its step."""
         offset, sides = self.offset, list[Side]()
         for side, count, step in zip((self.rows, self.cols), (row, col), steps, strict=True):
@@ -160,7 +164,7 @@ class Matrix:
                 sides.append(replace(side, first=plus(side.first, times(count, step))))
         return replace(self, offset=offset, rows=sides[0], cols=sides[1])
 
-    def offset_of(self, row: Index, col: Index, steps: Sequence[int] = (1, 1)) -> Index:
+    def offset_of(self, row: Index, col: Index, *, steps: Sequence[int] = (1, 1)) -> Index:
         to_row = plus(self.offset, self.rows.offset(row, steps[0]))
         return plus(to_row, self.cols.offset(col, steps[1]))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from xdsl.dialects.builtin import f32, i8
 
 from ...dialects import det
-from ...dialects.pto.effects import padded_extent
+from ...dialects.pto.effects import SPLIT_AXES, padded_extent
 from ...dialects.pto_machine.actions import Axis
 from ..builder import Index
 from ..value import Value
@@ -18,10 +18,9 @@ from .fixpipe import outgoing
 from .matrices import Matrix, Side, matrix
 from .numbers import Number
 from .operands import Operands, Rule, TileBuffer
-from .strips import unless_empty
+from .strips import fitted, unless_empty
 
 _PAD_NUMBERS = {2: math.inf, 3: -math.inf}
-_SPLIT_AXES = {"dual_mode_split_m": 0, "dual_mode_split_n": 1}
 _SCALE_LINES, _SCALE_GROUPS = 16, 2
 
 
@@ -75,7 +74,7 @@ def _deliver(
     if mode is None:
         return copy(Matrix.of(d).from_(*corner), sources, region, converted)
     shares: dict[int, tuple[list[Index], list[Value]]] = {}
-    if (axis := _SPLIT_AXES.get(mode)) is None:
+    if (axis := SPLIT_AXES.get(mode)) is None:
         shares[int(mode == "single_mode_vec1")] = [0, 0], list(region)
     else:
         half = region[axis].ceil_div(2)
@@ -86,10 +85,8 @@ def _deliver(
         if core < max(x.program.block.vectors, 1):
             address = d.address + core * x.vector_core_bytes
             target = Matrix.of(TileBuffer(d.chip, d.tile._replace(address=address)))
-            rooms = (x.b.index(size) - start for size, start in zip(d.shape, corner, strict=True))
-            fitting = [count.min(room).max(0) for count, room in zip(extent, rooms, strict=True)]
             parts = [source.from_(*skipped) for source in sources]
-            copy(target.from_(*corner), parts, fitting, converted)
+            copy(target.from_(*corner), parts, fitted(extent, d), converted)
 
 
 def _move(x: Operands) -> None:
@@ -97,7 +94,7 @@ def _move(x: Operands) -> None:
     if x.op.form == "repack":
         _repack(x)
     else:
-        _deliver(x, (a.rows, a.cols) if x.op.option("accToVecMode") in _SPLIT_AXES else x.region)
+        _deliver(x, (a.rows, a.cols) if x.op.option("accToVecMode") in SPLIT_AXES else x.region)
 
 
 def _corner(x: Operands) -> list[Value]:

@@ -1,6 +1,7 @@
 """Writes kernels of many moves, in which every tile starts as noise and ends in an output."""
 
 import math
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -119,6 +120,12 @@ class MoveKernel:
 
     def keep(self, tile, element, shape, options="", extra=""):
         self.op("tstore", [tile], self.view(element, shape), options, extra)
+
+    @contextmanager
+    def region(self, opening):
+        self.lines.append(f"{opening} {{")
+        yield
+        self.lines.append("}")
 
     def text(self):
         parameters = ", ".join(f"{name}: {written}" for name, written in self.parameters)

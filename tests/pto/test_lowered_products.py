@@ -128,3 +128,39 @@ def test_from_the_accumulator_to_mat():
     k.op("tinsert", [acc, k.number(Late(5)), k.number(16)], k.tile("mat", "f16", (48, 48), NZ))
     k.surround("mat")
     k.check()
+
+
+def test_between_the_cube_and_the_vector_cores():
+    k, shape = MoveKernel("", "a5"), (16, 32)
+    modes = ("single_mode_vec0", "single_mode_vec1", "dual_mode_split_m", "dual_mode_split_n")
+    targets = [k.tile("vec", "f16", shape) for _ in range(len(modes) + 2)]
+    shared = k.tile("mat", "f16", (32, 32), NZ)
+    with k.region("pto.section.cube"):
+        k.lines += [f"pto.wait_intra_block <PIPE_MTE1>, {core}" for core in (0, 16)]
+        left, right = k.tile("left", "f16", (32, 32), ZZ), k.tile("right", "f16", (32, 32), ZN)
+        k.op("tmov", [shared], left)
+        k.op("tmov", [shared], right)
+        k.op("tmatmul", [left, right], k.tile("acc", "f32", (32, 32), ACC))
+        acc = k.tile("acc", "f32", (32, 32), ACC, (Late(15), Late(27)), at=0)
+        options = [f"accToVecMode = #pto.acc_to_vec_mode<{mode}>" for mode in modes]
+        for target, option in zip(targets, options, strict=False):
+            k.op("tmov", [acc], target, option)
+        k.op("textract", [acc, k.number(9), k.number(0)], targets[-2], options[3])
+        k.op("tinsert", [acc, k.number(1), k.number(4)], targets[-1], options[2])
+        k.lines += [f"pto.set_intra_block <PIPE_FIX>, {core}" for core in (1, 17)]
+    with k.region("pto.section.vector"):
+        core = k.define("pto.get_subblock_idx", "i64")
+        for number in range(2):
+            is_mine = k.define(
+                f"arith.cmpi eq, {core.name}, {k.number(number, 'i64').name} : i64", ""
+            )
+            with k.region(f"scf.if {is_mine.name}"):
+                half = k.loaded("vec", "f16", k.rng.standard_normal(shape).astype(np.float16))
+                k.op("tinsert", [half, k.number(16 * number), k.number(0)], shared)
+                k.lines += [
+                    "pto.set_intra_block <PIPE_MTE3>, 0",
+                    "pto.wait_intra_block <PIPE_MTE3>, 1",
+                ]
+                for target in targets:
+                    k.keep(target, "f16", shape)
+    k.check()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....dialects.pto.descriptors import Tile
+from ....dialects.pto.effects import SPLIT_AXES
 from ....dialects.pto.regions import PAIRS
 from ..conversion import convert, elements_of
 from ..elements import Array, dtype_of, is_integer
@@ -15,7 +16,6 @@ from .marks import derived, moved, reshaped
 from .operands import Meaning, Outcome, Run
 
 _PAD_NUMBERS = {2: np.inf, 3: -np.inf}
-_SPLIT_AXES = {"dual_mode_split_m": 0, "dual_mode_split_n": 1}
 _SCALE_LINES, _SCALE_GROUPS = 16, 2
 
 
@@ -87,7 +87,7 @@ def _deliver(run: Run, data: Data, row: int = 0, col: int = 0) -> None:
     d, mode = run.tile("d"), run.op.option("accToVecMode")
     data = _converted(run, data, d.element)
     shares = {int(mode == "single_mode_vec1"): data}
-    if (axis := _SPLIT_AXES.get(mode)) is not None:
+    if (axis := SPLIT_AXES.get(mode)) is not None:
         half = -(-data.values.shape[axis] // 2)
         cuts = (np.s_[:half], np.s_[half:])
         shares = {core: data.at((np.s_[:],) * axis + (cut,)) for core, cut in enumerate(cuts)}
@@ -101,7 +101,7 @@ def _move(run: Run) -> None:
     if run.op.form == "repack":
         _repack(run)
     else:
-        is_split = run.op.option("accToVecMode") in _SPLIT_AXES
+        is_split = run.op.option("accToVecMode") in SPLIT_AXES
         _deliver(run, run.read_valid("a") if is_split else run.read("a"))
 
 
