@@ -37,7 +37,9 @@ def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
     program = prepare(module, source.entry)
 
     def run_blocks(values: Sequence[Any], blocks: int, cancelled: Event) -> list[Any]:
-        flat = [each if isinstance(each, np.generic) else each.reshape(-1) for each in values]
+        flat: list[Any] = [
+            each if isinstance(each, np.generic) else each.reshape(-1) for each in values
+        ]
         for position, argument, size in run_program(program, flat, blocks, cancelled):
             name = list(program.parameters)[argument]
             message = f"{size} bytes that no op had written reach '{name}'; a device stores garbage"

@@ -70,7 +70,7 @@ class CompiledLaunch:
 
     def __init__(self, launcher: Launcher, values: Sequence[Any], blocks: int) -> None:
         self._launcher, self._plan, self._blocks = launcher, launcher.plan, blocks
-        self._values = [
+        self._values: list[Any] = [
             each if isinstance(each, np.generic) else each.reshape(-1) for each in values
         ]
         self._words = [word for value in self._values for word in value_words(value)]

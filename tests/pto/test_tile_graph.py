@@ -157,6 +157,13 @@ def test_a_kernel_is_loaded_once_for_all_block_counts(monkeypatch):
     assert len(loads) == 1
 
 
+def test_a_lone_launch_runs_its_blocks_on_the_scheduler():
+    kernel, (x, y) = compile(BLEND, blocks=8, threads=3), matrices(2)
+    expected = y[:, :8] * np.float32(0.5) + x[:, :8]
+    kernel(x, y, 8, 8)
+    assert_same_bits(y[:, :8], expected)
+
+
 def test_blocks_that_add_atomically_keep_their_order():
     path, x = EXAMPLES / "spmd_colsum.pto", matrices(16).reshape(-1, 64)
     expected, total = np.zeros((2, 64), np.float32)
