@@ -1,21 +1,19 @@
 """Fits planned flags into the ids of their pair of pipes."""
 
 from collections.abc import Collection, Iterator
-from itertools import combinations
+from itertools import accumulate, combinations
 
 from ...dialects.pto_machine.actions import Flag
 from ...dialects.pto_machine.targets import FLAG_IDS
-from .plan import Phase, Sync, outwards
+from .plan import Sync, outwards
 from .statements import Loop
-
-_Time = tuple[int, Phase]
 
 
 def assign_ids(syncs: list[Sync], reserved: Collection[Flag]) -> tuple[list[Sync], bool]:
     """And whether they fitted as they were. If not, some now order more than they must.
 
-    First, flags that cross trips are kept to their own loops. Then two flags become one. Only
-    where that does not help either does a `PIPE_ALL` barrier take a flag's place.
+    First, standing flags of different loops share an id. Then two flags become one. Only where
+    that does not help either does a `PIPE_ALL` barrier take a flag's place.
     """
     pairs: dict[tuple[str, str], list[Sync]] = {}
     for sync in syncs:
@@ -24,48 +22,54 @@ def assign_ids(syncs: list[Sync], reserved: Collection[Flag]) -> tuple[list[Sync
     merged, fits = set[Sync](), True
     for pair, flags in pairs.items():
         ids = [id for id in range(FLAG_IDS) if Flag(*pair, id) not in reserved]
-        if any(_overflowing(flags, ids, [])):
-            fits = False
-            for sync in flags:
-                _keep_to_loop(sync)
-            for sync in _overflowing(flags, ids, live := list[Sync]()):
+        standing = [sync for sync in flags if sync.is_standing]
+        passing = [sync for sync in flags if not sync.is_standing]
+        wanted, least, others = (
+            sum(sync.depth for sync in standing),
+            _peak(standing),
+            _peak(passing),
+        )
+        fits &= wanted + others <= len(ids)
+        while least + others > len(ids):
+            least, others = (least - 1, others) if least > others else (least, others - 1)
+        split = min(wanted, len(ids) - others)
+        for group, pool in ((standing, ids[:split]), (passing, ids[split:])):
+            for sync in _overflowing(group, pool, live := list[Sync]()):
                 merged.update(_make_room(sync, live))
+                fits = False
     return [sync for sync in syncs if sync not in merged], fits
 
 
-def _lifetime(sync: Sync) -> tuple[_Time, _Time]:
-    if sync.scope:
-        return (sync.scope[0].rank, Phase.PRIME), (sync.scope[1].rank, Phase.DRAIN)
-    return (sync.set.rank, Phase.SET), (sync.wait.rank, Phase.WAIT)
+def _lifetime(sync: Sync) -> tuple[int, int]:
+    """The first and last gap. A standing flag keeps its id for the whole of its loop."""
+    if not sync.is_standing:
+        return sync.set.rank, sync.wait.rank
+    body = next(gap.run for gap in outwards(sync.wait) if isinstance(gap.run.owner, Loop))
+    return body.ranks[0], body.ranks[-1]
+
+
+def _peak(flags: list[Sync]) -> int:
+    starts = ((_lifetime(sync)[0], sync.depth) for sync in flags)
+    ends = ((_lifetime(sync)[1] + 1, -sync.depth) for sync in flags)
+    return max(accumulate((change for _, change in sorted((*starts, *ends))), initial=0))
 
 
 def _overflowing(flags: list[Sync], ids: list[int], live: list[Sync]) -> Iterator[Sync]:
     """Gives out ids, and yields a flag for as long as it finds none and is among the `live`.
 
-    The id that has been free the longest comes first, which gives its last wait time to pass.
+    The id that was given out longest ago comes first, which gives its last wait time to pass.
     """
-    ids = list(ids)
-    for sync in sorted(flags, key=lambda each: (_lifetime(each)[0], -each.depth)):
+    for sync in sorted(flags, key=lambda each: (_lifetime(each)[0], -each.depth, each.wait.rank)):
         start = _lifetime(sync)[0]
-        live[:] = [*(each for each in live if _lifetime(each)[1] > start), sync]
+        live[:] = [*(each for each in live if _lifetime(each)[1] >= start), sync]
         while sync in live:
             taken = {each.id + turn for each in live[:-1] for turn in range(each.depth)}
             free = set(ids) - taken
-            firsts = [id for id in ids if free.issuperset(range(id, id + sync.depth))]
-            if firsts:
+            if firsts := [id for id in ids if free.issuperset(range(id, id + sync.depth))]:
                 sync.id = firsts[0]
-                ids.sort(key=lambda id: 0 <= id - firsts[0] < sync.depth)
+                ids.sort(key=range(sync.id, sync.id + sync.depth).__contains__)
                 break
             yield sync
-
-
-def _keep_to_loop(sync: Sync) -> None:
-    if sync.scope:
-        *_, outermost = (
-            gap.run.parent for gap in outwards(sync.wait) if isinstance(gap.run.owner, Loop)
-        )
-        assert outermost
-        sync.scope = outermost, outermost.next
 
 
 def _make_room(sync: Sync, live: list[Sync]) -> Iterator[Sync]:
@@ -73,11 +77,7 @@ def _make_room(sync: Sync, live: list[Sync]) -> Iterator[Sync]:
     if (deepest := max(live, key=lambda each: each.depth)).depth > 1:
         deepest.depth = 1
         return
-    alike = [
-        (first, second)
-        for first, second in combinations(live, 2)
-        if first.wait.run is second.wait.run and first.scope == second.scope
-    ]
+    alike = [pair for pair in combinations(live, 2) if pair[0].wait.run is pair[1].wait.run]
     if not alike:
         sync.source = sync.destination = "ALL"
         live.remove(sync)

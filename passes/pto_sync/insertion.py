@@ -12,10 +12,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import pto
 from ...dialects.pto.inlining import callee_of
-from ...dialects.pto_machine.actions import Barrier, Flag, SetFlag, WaitFlag
+from ...dialects.pto_machine.actions import Barrier, Flag, SetFlag
 from ...dialects.pto_machine.targets import FLAG_IDS
 from .cases import possible_values
-from .plan import Gap, Part, Phase, Sync, by_gap
+from .plan import Gap, Part, Sync
 from .planning import plan_sync
 from .statements import Branch, Trace, is_flag
 from .tracing import called_functions, defined_functions, traces
@@ -82,8 +82,8 @@ def _synchronize(function: FuncOp, reserved: Iterable[Flag], is_kernel: bool) ->
     cores = traces(function)
     has_work = any(step.works for trace in cores for step in trace.steps)
     for trace in cores:
-        syncs = plan_sync(trace, {*reserved, *_used(trace)})
-        _emit(syncs, trace.kind if len(cores) > 1 else None)
+        for gap, parts in plan_sync(trace, {*reserved, *_used(trace)}).items():
+            _emit(gap, parts, trace.kind if len(cores) > 1 else None)
     end = function.body.block.last_op
     assert end
     if is_kernel and has_work and not _drains_all(end.prev_op):
@@ -94,21 +94,18 @@ def _drains_all(op: Operation | None) -> bool:
     return isinstance(op, pto.PTOOp) and op.mnemonic == "barrier" and op.option("pipe") == "ALL"
 
 
-def _emit(syncs: Sequence[Sync], section: str | None) -> None:
+def _emit(gap: Gap, parts: Sequence[Part], section: str | None) -> None:
     """`section` names this core's kind, if another kind runs the function too."""
-    for gap, parts in by_gap(syncs).items():
-        early = [part for part in parts if part.phase < Phase.PRIME and gap.at]
-        late = parts[len(early) :]
-        if gap.at == len(gap.run.statements):
-            early, late = parts, []
-        for group, is_after in ((early, True), (late, False)):
-            for point, anchor in _points(gap, is_after) if group else ():
-                ops = [op for part in group for op in _ops(part)]
-                if section and not _is_in_section(point):
-                    wrapper = pto.create(f"section.{section}", {})
-                    wrapper.regions[0].block.add_ops(ops)
-                    ops = [wrapper]
-                _insert(ops, point, anchor)
+    is_last = gap.at == len(gap.run.statements)
+    early = [part for part in parts if is_last or (gap.at and isinstance(part.action, SetFlag))]
+    for group, is_after in ((early, True), (parts[len(early) :], False)):
+        for point, anchor in _points(gap, is_after) if group else ():
+            ops = [op for part in group for op in _ops(part)]
+            if section and not _is_in_section(point):
+                wrapper = pto.create(f"section.{section}", {})
+                wrapper.regions[0].block.add_ops(ops)
+                ops = [wrapper]
+            _insert(ops, point, anchor)
 
 
 def _points(gap: Gap, is_after: bool) -> Iterator[tuple[InsertPoint, Operation]]:
@@ -140,13 +137,13 @@ def _insert(ops: Sequence[Operation], point: InsertPoint, anchor: Operation) -> 
 def _ops(part: Part) -> list[Operation]:
     if isinstance(action := part.action, Barrier):
         return [pto.create("barrier", {}, {"pipe": action.pipe})]
-    assert isinstance(action, SetFlag | WaitFlag)
     mnemonic = "set_flag" if isinstance(action, SetFlag) else "wait_flag"
     pipes = {"src_pipe": action.flag.source, "dst_pipe": action.flag.destination}
-    if not (loop := part.rotates_with):
+    if isinstance(action.flag.id, int):
         return [pto.create(mnemonic, {}, {**pipes, "event_id": action.flag.id})]
-    assert isinstance(loop.op, scf.ForOp)
-    ops = _rotating_id(loop.op, part.sync)
+    loop = part.gap.run.loops[-1].op
+    assert isinstance(loop, scf.ForOp) and part.sync
+    ops = _rotating_id(loop, part.sync)
     return [*ops, pto.create(f"{mnemonic}_dyn", {"event_id": ops[-1].results[0]}, pipes)]
 
 

@@ -7,7 +7,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
-from ...dialects.pto_machine.actions import Barrier, GetToken, ReleaseToken, SetFlag, WaitFlag, Work
+from ...dialects.pto_machine.actions import (
+    Barrier,
+    Flag,
+    GetToken,
+    ReleaseToken,
+    SetFlag,
+    WaitFlag,
+    Work,
+)
 from .events import Events
 from .paths import Node, drains_all, pipe_of
 from .statements import Loop
@@ -31,7 +39,12 @@ def _meet(first: State, second: State) -> State:
 
 
 class Ordering:
-    def __init__(self, nodes: Sequence[Node], events: Events) -> None:
+    """A `standing` flag whose wait and next set are muted stays up, with what it knew."""
+
+    def __init__(
+        self, nodes: Sequence[Node], events: Events, standing: Collection[Flag] = ()
+    ) -> None:
+        self._standing = set(standing)
         self.nodes, self.events = nodes, events
         self.event_at = [events.of_node(node) for node in nodes]
         self._own = [pipe_of(node.action) if node.action else "" for node in nodes]
@@ -47,7 +60,7 @@ class Ordering:
         return 0 if event is None else self.events.suspects[event] & state.pending(self._own[at])
 
     def mute(self, nodes: Collection[int]) -> bool:
-        """Takes waits or barriers out, unless that would leave something unordered."""
+        """Takes out a barrier, or a flag's sets and waits, unless something would be unordered."""
 
         def is_safe(at: int, state: State) -> bool:
             event, bits = self.event_at[at], self.unordered(at, state)
@@ -94,7 +107,9 @@ class Ordering:
         known, done = dict(known), issued & self.events.on_pipe.get(pipe, 0)
         learnt = issued if drains_all(action) else done if pipe == "S" else 0
         if isinstance(action, WaitFlag):
-            learnt |= known.pop(action.flag)
+            learnt |= (
+                known[action.flag] if action.flag in self._standing else known.pop(action.flag)
+            )
         elif isinstance(action, Barrier):
             learnt |= done
         elif isinstance(action, GetToken) and action.mode == 0 and isinstance(action.id, int):
@@ -104,7 +119,9 @@ class Ordering:
         # All that is issued from here on knows what the scalar unit knows.
         for each in self._pipes - node.held if pipe == "S" else (pipe,):
             known[each] |= learnt
-        if isinstance(action, SetFlag):
+        if isinstance(action, SetFlag) and not (
+            at in self._muted and action.flag in self._standing
+        ):
             known[action.flag] = known[pipe] | done
         elif isinstance(action, ReleaseToken) and isinstance(action.id, int):
             known[action.id] = known.get(action.id, 0) | known[pipe] | done

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
 from itertools import count
 from typing import NamedTuple
 
 from xdsl.dialects.func import CallOp
 
-from ...dialects.pto_machine.actions import Action, Barrier, Flag, SetFlag, WaitFlag
+from ...dialects.pto_machine.actions import Barrier, Flag, SetFlag, WaitFlag
+from ...dialects.pto_machine.layouts import Number
 from .statements import Loop, Scope, Statement, Step, Trace, walk
 
 
@@ -42,30 +42,17 @@ class Gap(NamedTuple):
         return Gap(self.run, self.at + 1)
 
 
-class Phase(IntEnum):
-    """The order within a gap, which keeps a set from queueing behind a wait."""
-
-    SET = 0
-    DRAIN = 1
-    PRIME = 2
-    WAIT = 3
-    BARRIER = 4
-
-
 @dataclass(eq=False)
 class Sync:
     """A barrier, if the two pipes are one. Otherwise a set and a wait in one run.
 
-    Where the wait comes first it takes the set of the run's previous pass, so the flag is also
-    set once at the start of `scope` and waited for at its end. With a `depth` above 1, the trips
-    of the loop that owns the run take turns at that many ids.
+    With a `depth` above 1, the trips of the loop that owns the run take turns at that many ids.
     """
 
     source: str
     destination: str
     set: Gap
     wait: Gap
-    scope: tuple[Gap, Gap] | None = None
     depth: int = 1
     is_hoisted: bool = False
     """Whether one of the ops that it is for lies deeper than its run."""
@@ -75,37 +62,34 @@ class Sync:
     def is_barrier(self) -> bool:
         return self.source == self.destination
 
-    def parts(self) -> Iterator[Part]:
+    @property
+    def is_standing(self) -> bool:
+        """Whether the wait comes first, and takes the set of an earlier trip.
+
+        Such a flag is also set at the function's start, and waited for at its end.
+        """
+        return not self.is_barrier and self.wait.at < self.set.at
+
+    def flag(self, turn: Number) -> Flag:
+        return Flag(self.source, self.destination, self.id + turn)
+
+    def parts(self) -> list[Part]:
         if self.is_barrier:
-            yield Part(self, self.wait, Phase.BARRIER)
-            return
-        yield from (Part(self, self.set, Phase.SET), Part(self, self.wait, Phase.WAIT))
-        for gap, phase in zip(self.scope or (), (Phase.PRIME, Phase.DRAIN), strict=False):
-            yield from (Part(self, gap, phase, turn) for turn in range(self.depth))
+            return [Part(self.wait, Barrier(self.source), self)]
+        flag = self.flag(self.wait.run.loops[-1].trip.number % self.depth if self.depth > 1 else 0)
+        return [Part(self.set, SetFlag(flag), self), Part(self.wait, WaitFlag(flag), self)]
 
 
 class Part(NamedTuple):
-    """One op of a `Sync`."""
+    """One op. Without a `sync`, it is the first set or the last wait of a standing flag."""
 
-    sync: Sync
     gap: Gap
-    phase: Phase
-    turn: int = 0
+    action: SetFlag | WaitFlag | Barrier
+    sync: Sync | None = None
 
-    @property
-    def rotates_with(self) -> Loop | None:
-        """The loop whose trips pick its id."""
-        owner, rotates = self.gap.run.owner, self.phase in (Phase.SET, Phase.WAIT)
-        return owner if rotates and self.sync.depth > 1 and isinstance(owner, Loop) else None
 
-    @property
-    def action(self) -> Action:
-        sync, loop = self.sync, self.rotates_with
-        if sync.is_barrier:
-            return Barrier(sync.source)
-        turn = loop.trip.number % sync.depth if loop else self.turn
-        flag = Flag(sync.source, sync.destination, sync.id + turn)
-        return SetFlag(flag) if self.phase in (Phase.SET, Phase.PRIME) else WaitFlag(flag)
+_ORDER = (SetFlag, WaitFlag, Barrier)
+"""Within a gap. It keeps a set from queueing behind a wait."""
 
 
 class Outline:
@@ -145,9 +129,19 @@ class Outline:
             (around[gap.run], gap) for gap in outwards(self._before[second]) if gap.run in around
         )
 
-    def splice(self, syncs: Iterable[Sync]) -> dict[Step, Part]:
+    def by_gap(self, syncs: Sequence[Sync]) -> dict[Gap, list[Part]]:
+        parts = [part for sync in syncs for part in sync.parts()]
+        start, end = Gap(self.top, 0), Gap(self.top, len(self.top.statements))
+        for flag in standing_flags(syncs):
+            parts += (Part(start, SetFlag(flag)), Part(end, WaitFlag(flag)))
+        found: dict[Gap, list[Part]] = {}
+        for part in sorted(parts, key=lambda part: _ORDER.index(type(part.action))):
+            found.setdefault(part.gap, []).append(part)
+        return found
+
+    def splice(self, syncs: Sequence[Sync]) -> dict[Step, Part]:
         """Makes the trace what it would be with just these."""
-        parts, steps = by_gap(syncs), dict[Step, Part]()
+        parts, steps = self.by_gap(syncs), dict[Step, Part]()
         for run in self._runs:
             run.block.clear()
             for at in range(len(run.ranks)):
@@ -158,11 +152,9 @@ class Outline:
         return steps
 
 
-def by_gap(syncs: Iterable[Sync]) -> dict[Gap, list[Part]]:
-    found: dict[Gap, list[Part]] = {}
-    for part in sorted((part for sync in syncs for part in sync.parts()), key=lambda it: it.phase):
-        found.setdefault(part.gap, []).append(part)
-    return found
+def standing_flags(syncs: Iterable[Sync]) -> list[Flag]:
+    standing = (sync for sync in syncs if sync.is_standing)
+    return sorted({sync.flag(turn) for sync in standing for turn in range(sync.depth)})
 
 
 def outwards(gap: Gap | None) -> Iterator[Gap]:

@@ -7,7 +7,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import IndexType
 
 from ...dialects.pto import constant_of
-from ...dialects.pto_machine.actions import Flag, SetFlag
+from ...dialects.pto_machine.actions import Flag
 from ...dialects.pto_machine.targets import FLAG_IDS
 from . import findings
 from .aliasing import Across, Aliasing
@@ -15,15 +15,15 @@ from .checking import MEMORIES, unfold
 from .events import Conflict, Events
 from .flag_ids import assign_ids
 from .ordering import Ordering
-from .plan import Gap, Outline, Part, Sync
+from .plan import Gap, Outline, Part, Sync, standing_flags
 from .statements import Branch, Loop, Step, Trace, walk
 
 _MAX_DEPTH = 4
 """The most trips by which one pipe is let run ahead of another, with one id for each."""
 
 
-def plan_sync(trace: Trace, reserved: Collection[Flag]) -> list[Sync]:
-    """What orders the trace's conflicts. It leaves the trace with steps for them."""
+def plan_sync(trace: Trace, reserved: Collection[Flag]) -> dict[Gap, list[Part]]:
+    """The ops that order the trace's conflicts. The trace is of no use afterwards."""
     return _Planner(trace).plan(reserved)
 
 
@@ -36,7 +36,7 @@ class _Planner:
         self._parts: dict[Step, Part] = {}
         self._events: Events | None = None
 
-    def plan(self, reserved: Collection[Flag]) -> list[Sync]:
+    def plan(self, reserved: Collection[Flag]) -> dict[Gap, list[Part]]:
         # The flags for tiles order most global accesses too, which saves proving those apart.
         self._add(self._analyse(MEMORIES[-1:]), on_chip=True)
         while self._add(ordering := self._analyse(MEMORIES[-1:]), on_chip=False):
@@ -47,7 +47,7 @@ class _Planner:
         self._syncs, is_as_planned = assign_ids(self._syncs, reserved)
         if not is_as_planned:
             self._prune(self._analyse(MEMORIES))
-        return self._syncs
+        return self._outline.by_gap(self._syncs)
 
     def _analyse(self, memories: tuple[int, ...]) -> Ordering:
         self._parts = self._outline.splice(self._syncs)
@@ -55,7 +55,7 @@ class _Planner:
         if not (paths := next(filter(None, attempts), None)):
             raise findings.too_many_paths(self._trace)
         self._events = self._events or Events(self._trace, paths.nodes, self._aliasing)
-        return Ordering(paths.nodes, self._events)
+        return Ordering(paths.nodes, self._events, standing_flags(self._syncs))
 
     def _add(self, ordering: Ordering, *, on_chip: bool) -> bool:
         """Whether anything was unordered."""
@@ -76,7 +76,6 @@ class _Planner:
 
     def _remedies(self, events: Events, later: int, bits: int, on_chip: bool) -> Iterator[Sync]:
         """For each pipe, and for each loop that can carry a conflict: the latest such op."""
-        depth = len(events.all[later].step.loops)
         for own in events.on_pipe.values():
             covered = 0
             for level in (0, *range(events.depth, 0, -1)) if bits & own else ():
@@ -85,8 +84,8 @@ class _Planner:
                 group = bits & own & events.level(level)
                 for bit, conflict in events.conflicts(later, group, on_chip=on_chip):
                     if sync := self._remedy(conflict):
-                        if not sync.scope and not conflict.across:
-                            covered = max(covered, min(len(sync.wait.run.loops), depth))
+                        if not conflict.across:
+                            covered = max(covered, len(sync.wait.run.loops))
                         yield sync
                         break
                     # Both lie in one call of a function that has flags of its own.
@@ -107,8 +106,6 @@ class _Planner:
             # Only a later trip needs it, so this trip's ops need not wait.
             sync.wait = Gap(run, len(run.statements))
         elif across:
-            top = self._outline.top
-            sync.scope = Gap(top, 0), Gap(top, len(top.statements))
             sync.depth = self._distance(conflict) if across.loop is run.owner else 1
             sync.depth = 1 if _identity(sync) in self._tried else sync.depth
         return sync
@@ -136,12 +133,12 @@ class _Planner:
 
     def _prune(self, ordering: Ordering) -> None:
         """Those that hold back the most go first, since each may be implied by the others."""
-        receivers: dict[Sync, list[int]] = {sync: [] for sync in self._syncs}
+        nodes: dict[Sync | None, list[int]] = {sync: [] for sync in (None, *self._syncs)}
         for at, node in enumerate(ordering.nodes):
-            if node.step in self._parts and not isinstance(node.action, SetFlag):
-                receivers[self._parts[node.step].sync].append(at)
+            if node.step in self._parts:
+                nodes[self._parts[node.step].sync].append(at)
         by_harm = sorted(self._syncs, key=_harm, reverse=True)
-        removed = {sync for sync in by_harm if ordering.mute(receivers[sync])}
+        removed = {sync for sync in by_harm if ordering.mute(nodes[sync])}
         self._syncs = [sync for sync in self._syncs if sync not in removed]
 
 
@@ -150,14 +147,14 @@ def _identity(sync: Sync) -> tuple[str, str, Gap, Gap, int]:
 
 
 def _harm(sync: Sync) -> tuple[bool, bool, bool, bool]:
-    return sync.source == "ALL", sync.is_hoisted, sync.depth == 1, sync.scope is not None
+    return sync.source == "ALL", sync.is_hoisted, sync.depth == 1, sync.is_standing
 
 
 def _without_dominated(syncs: list[Sync]) -> Iterator[Sync]:
     """A flag adds nothing if another of its kind is set no earlier and waited for no later."""
     latest: dict[object, int] = {}
     for sync in sorted(syncs, key=lambda each: (each.wait.rank, -each.set.rank, each.is_hoisted)):
-        kind = sync.source, sync.destination, sync.wait.run, sync.scope, sync.depth
+        kind = sync.source, sync.destination, sync.wait.run, sync.is_standing, sync.depth
         if latest.get(kind, -1) < sync.set.at:
             latest[kind] = sync.set.at
             yield sync

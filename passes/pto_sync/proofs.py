@@ -3,6 +3,7 @@
 Each answer is either a proof or a shrug. The work for one question is limited.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 
 from ...dialects.pto_machine.layouts import Number
@@ -36,31 +37,64 @@ def _own_facts(atom: Atom) -> Iterator[Number]:
     elif atom.kind == "quotient" and isinstance(divisor := atom.operands[1], int):
         rest = atom.operands[0] - number * divisor
         yield from (rest, divisor - 1 - rest)
-    yield from (number - atom.low, atom.high - number)
 
 
 def is_nonnegative(number: Number, facts: Facts) -> bool:
-    effort = _EFFORT
+    low, high = bounds(number)
+    return low >= 0 or (high >= 0 and _Prover(facts, _EFFORT).is_nonnegative(number))
 
-    def holds(goal: Number) -> bool:
-        nonlocal effort
+
+def is_nonzero(number: Number, facts: Facts) -> bool:
+    return _Prover(facts, 8 * _EFFORT).is_nonzero(number)
+
+
+class _Prover:
+    def __init__(self, facts: Facts, effort: int) -> None:
+        self._facts, self._effort = facts, effort
+        self._answers: dict[Number, bool] = {}
+
+    def is_nonnegative(self, goal: Number) -> bool:
         low, high = bounds(goal)
-        if low >= 0 or high < 0 or effort <= 0 or not is_tame(goal):
+        if low >= 0 or high < 0:
             return low >= 0
-        effort -= 1
-        atom = max(atoms_of(goal))
-        slope, rest = divide(goal, 1, (atom,))
+        if goal not in self._answers:
+            self._answers[goal] = self._effort > 0 and is_tame(goal) and self._eliminate(goal)
+        return self._answers[goal]
+
+    def _eliminate(self, goal: Number) -> bool:
+        atoms = atoms_of(goal)
+        is_linear = all(len(monomial) < 2 for monomial in terms_of(goal))
+        if is_linear and not any(each.operands or each in self._facts for each in atoms):
+            # Its bounds were exact.
+            return False
+        slope, rest = divide(goal, 1, (atom := max(atoms),))
         if atom in atoms_of(slope):
             return False
-        sign = 1 if holds(slope) else -1 if holds(-slope) else 0
-        for fact in (*facts.get(atom, ()), *_own_facts(atom)) if sign else ():
+        sign = 1 if self.is_nonnegative(slope) else -1 if self.is_nonnegative(-slope) else 0
+        facts = (*self._facts.get(atom, ()), *_own_facts(atom)) if sign else ()
+        self._effort -= bool(facts)
+        for fact in facts:
             weaker = _without(atom, goal, slope * sign, fact, sign)
-            if weaker is not None and holds(weaker):
+            if weaker is not None and self.is_nonnegative(weaker):
                 return True
+        if sign and self.is_nonnegative(slope * (atom.low if sign > 0 else atom.high) + rest):
+            return True
         is_split = atom.kind == "max" and sign <= 0
-        return is_split and all(holds(slope * operand + rest) for operand in atom.operands)
+        return is_split and all(self.is_nonnegative(slope * each + rest) for each in atom.operands)
 
-    return holds(number)
+    def is_nonzero(self, number: Number) -> bool:
+        """If `rows * stride + rest` is 0, and the rest is below the stride, both are 0."""
+        if self.is_nonnegative(number - 1) or self.is_nonnegative(-number - 1):
+            return True
+        for factor, monomial in _strides(number):
+            stride = math.prod((atom.number for atom in monomial), start=factor)
+            rows, rest = divide(number, factor, monomial)
+            carry = 0 if monomial else terms_of(rest).get((), 0) // factor
+            for carried in (carry,) if monomial else (carry, carry + 1):
+                near = rest - stride * carried
+                if all(self.is_nonnegative(stride - 1 + side) for side in (near, -near)):
+                    return self.is_nonzero(near) or self.is_nonzero(rows + carried)
+        return False
 
 
 def _without(atom: Atom, goal: Number, steepness: Number, fact: Number, sign: int) -> Number | None:
@@ -71,25 +105,6 @@ def _without(atom: Atom, goal: Number, steepness: Number, fact: Number, sign: in
     (monomial, factor), *others = terms_of(pull).items()
     times, left_over = divide(steepness, factor, monomial)
     return None if others or left_over or bounds(times)[0] < 0 else goal - fact * times
-
-
-def is_nonzero(number: Number, facts: Facts, depth: int = 3) -> bool:
-    """Where `number` is `rows * stride + rest` and the rest is below the stride, both are 0."""
-    if is_nonnegative(number - 1, facts) or is_nonnegative(-number - 1, facts):
-        return True
-    for factor, monomial in _strides(number) if depth else ():
-        stride = factor
-        for atom in monomial:
-            stride *= atom.number
-        rows, rest = divide(number, factor, monomial)
-        carry = 0 if monomial else terms_of(rest).get((), 0) // factor
-        for carried in (carry,) if monomial else (carry, carry + 1):
-            near = rest - stride * carried
-            if all(is_nonnegative(stride - 1 + side, facts) for side in (near, -near)):
-                if any(is_nonzero(each, facts, depth - 1) for each in (near, rows + carried)):
-                    return True
-                break
-    return False
 
 
 def _strides(number: Number) -> list[tuple[int, Monomial]]:
