@@ -102,7 +102,7 @@ class _Tracer:
         env, facts, statements = self._env, self._env.facts, list[Statement]()
         env.learn(*known)
         results: list[Any] = []
-        for op in region.ops:
+        for op in region.ops if region.blocks else ():
             self._count += 1
             if op.next_op is None and op.has_trait(IsTerminator, value_if_unregistered=False):
                 results = [env.values[operand] for operand in op.operands]
@@ -185,7 +185,8 @@ class _Tracer:
         return not op.name.startswith("pto.section.") or op.name == f"pto.section.{self._kind}"
 
     def _reached(self, holder: Operation, depth: int = 0) -> Iterator[Operation]:
-        for op in (op for region in holder.regions for op in region.ops if self._runs(op)):
+        blocks = (block for region in holder.regions for block in region.blocks)
+        for op in (op for block in blocks for op in block.ops if self._runs(op)):
             yield op
             is_call = isinstance(op, CallOp) and depth < len(self._functions)
             yield from self._reached(
