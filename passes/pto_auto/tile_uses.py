@@ -25,7 +25,7 @@ Effect = Literal[
 ]
 
 DERIVERS = ("subview", "treshape", "bitcast", "copy_tile_descriptor")
-_ALLOCATIONS = ("alloc_tile", "alloc_multi_tile", "declare_tile")
+_ALLOCATIONS = ("alloc_tile", "alloc_multi_tile")
 _SHAPE_OPS = ("set_validshape", "get_validshape", "tile_valid_rows", "tile_valid_cols")
 _EXACT = frozenset(
     (
@@ -55,22 +55,27 @@ class TileUses:
     """Only the allocations in `functions` can move. Each of those must be traced just once."""
 
     def __init__(self, trace: Trace, functions: Collection[FuncOp]) -> None:
-        self.trace = trace
+        self.trace, self._functions = trace, functions
         self._allocations: dict[SSAValue, PTOOp] = {}
         self._homes: dict[PTOOp, range] = {}
         self.reserved: list[tuple[str, range]] = []
         """Bytes whose uses cannot all be followed, and FIFO rings."""
-        self.unplaced: list[PTOOp] = []
-        """The allocations without an address whose uses cannot all be followed."""
+
         for op in (op for function in functions for op in ops_in(function, PTOOp)):
             if op.results and op.results[0] in trace.values:
                 self._survey(op)
-        self.unplaced += [op for op in trace.private if op not in self._homes]
+
         self.of = {step: list(self._uses(step)) for step in trace.steps}
         strays = (use for uses in self.of.values() for use in uses if not use.allocation)
         self.reserved = list(
             dict.fromkeys((*self.reserved, *((use.part.memory, use.home) for use in strays)))
         )
+
+    def can_change(self, op: Operation) -> bool:
+        return any(function.is_ancestor(op) for function in self._functions)
+
+    def is_followed(self, allocation: PTOOp) -> bool:
+        return allocation in self._homes
 
     def _survey(self, op: PTOOp) -> None:
         target = self.trace.target

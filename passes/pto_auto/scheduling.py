@@ -1,0 +1,170 @@
+"""`pto-schedule`: buffers, addresses and an order of ops that let a kernel's pipes overlap."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.passes import ModulePass
+
+from ...dialects.pto.descriptors import allocated_type
+from ...dialects.pto.inlining import callee_of
+from ...dialects.pto_machine.targets import FLAG_IDS
+from ...dialects.walks import ops_in
+from ..pto_sync import Loop, Trace, defined_functions, memory_of, traces, walk
+from .addresses import Addresses
+from .buffering import choose_copies
+from .estimates import Estimates, first_room
+from .liveness import Web, find_webs
+from .reordering import reorder
+from .spreading import Clock, Room, pack, spread
+from .tile_uses import TileUses, is_private
+from .unrolling import can_unroll, inline_only_trip, unroll
+
+
+@dataclass(frozen=True)
+class PtoSchedule(ModulePass):
+    """Lets the pipes overlap, by removing what makes one wait for another without need.
+
+    It unrolls a loop whose trips gain from buffers of their own, by at most `buffers` and adding
+    at most `growth` ops to a core. It then moves tiles, also those with a given address, so that
+    bytes are reused as late as capacity allows, and reorders the ops of straight code.
+
+    Every read gives the bytes that it gave before. Global stores, atomics, FIFO ops and signals
+    keep their order. FIFO rings, tiles that another core reaches and tiles whose uses cannot all
+    be followed keep their addresses. A kernel that has flags is left alone.
+    """
+
+    name = "pto-schedule"
+
+    buffers: int = 4
+    growth: int = 2000
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.buffers <= FLAG_IDS:
+            raise ValueError(f"expected 1 to {FLAG_IDS} buffers, found {self.buffers}")
+        if self.growth < 0:
+            raise ValueError(f"expected a growth of at least 0, found {self.growth}")
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        functions = defined_functions(op)
+        calls = {call: callee_of(call, functions) for call in ops_in(op, CallOp)}
+        kernels = [traces(each) for each in functions if each not in calls.values()]
+        shared = {memory for cores in kernels for core in cores for memory in _reached(core)}
+        for cores in kernels:
+            if not any(core.has_flags for core in cores):
+                own = _own_functions(cores[0].function, calls)
+                for at, core in enumerate(cores):
+                    # The code of one kind of core may lie in the other's loops.
+                    self._schedule(_Core(_traced_again(core) if at else core, own, shared))
+
+    def _schedule(self, core: _Core) -> None:
+        if any(op.mnemonic != "declare_tile" for op in core.trace.private):
+            core = core.with_addresses()
+        core = core.unrolled(choose_copies(core.estimates, core.webs, self.buffers, self.growth))
+        clock, places = Clock(core.estimates), dict[Web, int]()
+        for webs, room in core.memories.values():
+            homes = (*room.reserved, *(web.home for web in webs))
+            if webs and not any(map(is_private, homes)):
+                places.update(zip(webs, spread(webs, room, clock), strict=True))
+        reorder(core.uses, core.estimates, places)
+        Addresses().move(places)
+
+
+def _own_functions(kernel: FuncOp, calls: Mapping[CallOp, FuncOp]) -> list[FuncOp]:
+    """With each callee that runs only as it does here: a public one may be launched by name."""
+    own, counts = [kernel], Counter(calls.values())
+    for caller in own:
+        for call in (each for each in ops_in(caller, CallOp) if counts[calls[each]] == 1):
+            passed = set(call.operands).intersection(caller.args)
+            only_passes_on = len(passed) == len(call.operands) and call.parent_op() is kernel
+            if only_passes_on or calls[call].sym_visibility == StringAttr("private"):
+                own.append(calls[call])
+    return own
+
+
+def _is_local(memory: str, core: Trace) -> bool:
+    return (memory == "vec") == (core.kind == "vector")
+
+
+def _reached(core: Trace) -> set[str]:
+    """The memories of other cores that it touches."""
+    touched = {memory_of(touch.access.part) for step in core.steps for touch in step.touches}
+    return {memory for memory in touched if not _is_local(memory, core)}
+
+
+def _traced_again(core: Trace) -> Trace:
+    return next(each for each in traces(core.function) if each.kind == core.kind)
+
+
+class _Core:
+    """What is known of one core's code as it stands."""
+
+    def __init__(self, trace: Trace, functions: Sequence[FuncOp], shared: Collection[str]) -> None:
+        self.trace, self._functions, self._shared = trace, functions, shared
+        self.uses, self.estimates = TileUses(trace, functions), Estimates(trace)
+        self.memories: dict[str, tuple[list[Web], Room]] = {}
+        """Those that no other core touches."""
+        for memory, capacity in trace.target.capacities.items():
+            if _is_local(memory, trace) and memory not in shared:
+                reserved = [taken for name, taken in self.uses.reserved if name == memory]
+                self.memories[memory] = (
+                    [],
+                    Room(capacity, trace.target.alignments[memory], reserved),
+                )
+        self.webs = [web for web in find_webs(self.uses) if web.memory in self.memories]
+        for web in self.webs:
+            self.memories[web.memory][0].append(web)
+
+    def _changed(self) -> _Core:
+        return _Core(_traced_again(self.trace), self._functions, self._shared)
+
+    def with_addresses(self) -> _Core:
+        """In each memory where all tiles fit. Copies of an allocation are then the same bytes."""
+        addresses = Addresses()
+        for memory, (webs, room) in self.memories.items():
+            used = {use.allocation for web in webs for use in web.uses}
+            others = [
+                op
+                for op in self.trace.private
+                if op.mnemonic != "declare_tile"
+                and op not in used
+                and allocated_type(op)[0].loc == memory
+            ]
+            # Those that cannot be followed keep bytes of their own, at the top.
+            top, assigned = room.capacity, dict.fromkeys(others, 0)
+            for op in (each for each in others if not self.uses.is_followed(each)):
+                tile, count = allocated_type(op)
+                top = assigned[op] = (
+                    (top - count * tile.layout.size) // room.alignment * room.alignment
+                )
+            given = [each for each in room.reserved if not is_private(each)]
+            given += (web.home for web in webs if web.is_pinned)
+            is_free = top == room.capacity or all(each.stop <= top for each in (range(0), *given))
+            if is_free and all(map(self.uses.can_change, others)):
+                places = pack(webs, room._replace(capacity=top))
+                if places is not None and max(places, default=0) < room.capacity:
+                    addresses.move(dict(zip(webs, places, strict=True)))
+                    for op, address in assigned.items():
+                        addresses.assign(op, address)
+        return self._changed()
+
+    def unrolled(self, copies: Mapping[Loop, int]) -> _Core:
+        is_changed = False
+        for loop in reversed([each for each in walk(self.trace.body) if isinstance(each, Loop)]):
+            op, count = loop.op, copies.get(loop, 1)
+            trips = self.estimates.counted_trips(loop) if self.uses.can_change(op) else None
+            is_single = trips == count and isinstance(first_room(loop), int)
+            if count > 1 or (is_single and can_unroll(loop, self.trace)):
+                assert isinstance(op, scf.ForOp)
+                if count > 1:
+                    unroll(op, count, is_exact=trips is not None and trips % count == 0)
+                if is_single:
+                    inline_only_trip(op)
+                is_changed = True
+        return self._changed() if is_changed else self
