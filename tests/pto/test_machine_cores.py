@@ -294,7 +294,9 @@ def test_held_work_moves_its_data_when_its_turn_comes():
         tstore %a -> %out
         tload %in -> %a
         set MTE2 MTE3 0""")
-    assert np.array_equal(result(text)[:8], ramp()[:8])
+    # Compiled code keeps program order, so only the oracle can run this.
+    launch(text, [ramp(), y := -ramp(), np.int64(0)])
+    assert np.array_equal(y[:8], ramp()[:8])
 
 
 def test_scalar_storage_starts_as_zero_and_checks_its_indices():
