@@ -225,7 +225,8 @@ def _implied_results(
     if op.mnemonic == "partition_view":
         sizes = tuple(constant_of(value) for role, value in operands if role == "sizes")
         shape = tuple(None if size is None or size < 0 else size for size in sizes)
-        return [PartitionViewType(ViewFields(cast(ViewType, operands[0][1].type).element, shape))]
+        whole = cast(ViewType, operands[0][1].type)
+        return [PartitionViewType(ViewFields(whole.element, shape, whole.layout))]
     if (
         isinstance(number := attributes.get("value"), IntegerAttr | FloatAttr)
         and op.mnemonic == "constant"
