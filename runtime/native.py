@@ -94,13 +94,16 @@ def _compile_kernel(
     module: ModuleOp, source: Source, toolchain: Toolchain, overlapping: bool
 ) -> _Compiled:
     from ..dialects.pto.program import prepare
-    from ..passes.pto.launchable import lower_for_launch
+    from ..passes.pto.launchable import lower_for_launch, lower_in_turns
     from .pto.frontend import signature_of_kernel
 
     program = prepare(module, source.entry)
-    lowered, plan = lower_for_launch(
-        program, toolchain.machine, several_blocks=source.blocks > 1, overlapping=overlapping
-    )
+    if source.in_turns:
+        lowered, plan = lower_in_turns(program, toolchain.machine), None
+    else:
+        lowered, plan = lower_for_launch(
+            program, toolchain.machine, several_blocks=source.blocks > 1, overlapping=overlapping
+        )
     return _Compiled(signature_of_kernel(program), toolchain.build(lowered, program.name), plan)
 
 
@@ -128,7 +131,9 @@ class NativeEngine:
     def __init__(self, source: Source, toolchain: Toolchain, *, overlapping: bool = False) -> None:
         self._source, self._toolchain = source, toolchain
         self.signature, image, plan = _obtain(source, toolchain, overlapping)
-        self._launcher = plan and Launcher(self._call_blocks, self.signature, plan)
+        self._launcher = plan and Launcher(
+            self._call_blocks, self._call_in_turns, self.signature, plan
+        )
         self._sites, self._keeps = image.sites, [(keep, [0] * keep.size) for keep in image.keeps]
         self._library = toolchain.load(image.code)
         self._results = [(result, _buffers_of(result)) for result in self.signature.results]
@@ -142,8 +147,15 @@ class NativeEngine:
     @cached_property
     def _for_overlap(self) -> NativeEngine:
         """The same program, compiled without assuming that its buffers are distinct."""
+        return self._variant(self._source)
+
+    @cached_property
+    def _in_turns(self) -> NativeEngine:
+        return self._variant(self._source._replace(in_turns=True))
+
+    def _variant(self, source: Source) -> NativeEngine:
         with default_float_mode():
-            engine = NativeEngine(self._source, self._toolchain, overlapping=True)
+            engine = NativeEngine(source, self._toolchain, overlapping=True)
         engine._running = self._running
         return engine
 
@@ -174,6 +186,9 @@ class NativeEngine:
         cancellation.call_when_set(partial(frame.__setitem__, _CANCEL, 1))
         if self._enter(frame):
             raise self._fault(frame)
+
+    def _call_in_turns(self, words: list[int], cancellation: Cancellation) -> None:
+        self._in_turns._call_blocks(words, cancellation)
 
     def _enter(self, frame: array[int]) -> bool:
         address = frame.buffer_info()[0]

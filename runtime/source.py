@@ -14,3 +14,5 @@ class Source(NamedTuple):
     """How many blocks a PTO kernel runs."""
     target: str | None = None
     """Overrides the target that a PTO file names."""
+    in_turns: bool = False
+    """Whether a PTO kernel's pipes follow a schedule, rather than program order."""

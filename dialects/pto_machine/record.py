@@ -3,8 +3,13 @@
 After the kernel's own arguments come the first block to run, the end of that range, the number of
 blocks in the launch, the record, and whether to move data. Without data, a run is a rehearsal.
 
-The record's first word counts the words in use, itself included, and goes on counting past the
-end. Then each entry is a core's number, an `Event`'s number, and a word for each of its holes.
+An empty record records nothing. Otherwise its first word counts the words in use, itself included.
+Then each entry is a core's number, an `Event`'s number, and a word for each of its holes. An entry
+that does not fit negates the count, and ends the run with a fault.
+
+A kernel lowered to run in turns takes a schedule in the record's place. Its first word counts the
+works that are done, and the next give where each core's entries start. A core has an entry for
+each `Work` that it issues: its turn, and a word for its result.
 """
 
 from typing import NamedTuple

@@ -112,11 +112,18 @@ class Core:
         is_recorded = self._record(op, taken)
         for work in (each for each in taken if isinstance(each, Work)):
             if isinstance(op, TileOp):
-                results = self._call(op, work, is_recorded)
+                run = partial(self._call, op, work, is_recorded)
             else:
-                results = self._access_scalar(op, work.accesses[0].part)
+                run = partial(self._access_scalar, op, work.accesses[0].part)
+            results = self.perform(work.pipe, run, list(map(scalar_type, op.result_types)))
             for value, result in zip(op.results, results, strict=True):
                 self.env.bind(value, result)
+
+    def perform(
+        self, pipe: str, work: Callable[[], Sequence[Value]], types: Sequence[Attribute]
+    ) -> Sequence[Value]:
+        """In program order, whatever the pipe."""
+        return work()
 
     def _call(self, op: TileOp, work: Work, is_recorded: bool) -> list[Value]:
         env = self.env
@@ -188,11 +195,11 @@ class Core:
         self._record(op, taken)
         for action in taken:
             if isinstance(action, Await):
-                self._await(action)
+                self.wait(action)
             elif isinstance(action, Signal):
                 self.words.increment(self._count_slot("signals", action))
             elif isinstance(action, Work) and transfer:
-                self._move_entry(transfer, turn)
+                self.perform(action.pipe, partial(self._move_entry, transfer, turn), ())
         self._bind_all(self.handshakes.describe(op, env, turn))
         if counter is not None:
             self.words.write(counter, count + 1)
@@ -200,7 +207,7 @@ class Core:
     def _count_slot(self, what: str, action: Signal | Await) -> Value:
         return action.id + self.slot_of((what, action.channel), SIGNAL_IDS)
 
-    def _await(self, action: Await) -> None:
+    def wait(self, action: Await) -> None:
         b, words, block = self.env.b, self.words, self.calls.program.block
         needed = words.increment(self._count_slot("waits", action)) - action.slack
         signals, is_global = self._count_slot("signals", action), spans_blocks(action.peers)
@@ -209,7 +216,7 @@ class Core:
             first = other * block.size if is_global else self.seat.first_peer
             b.wait_until(words.buffer, words.place(signals, first + place + places.start), needed)
 
-    def _move_entry(self, transfer: Transfer, turn: Turn) -> None:
+    def _move_entry(self, transfer: Transfer, turn: Turn) -> list[Value]:
         tile, fifo = transfer.descriptor(self.env, turn), transfer.fifo
         assert isinstance(tile, Tile)
         size = transfer.element_bytes
@@ -227,7 +234,7 @@ class Core:
             if transfer.factor:
                 factor = self.env[transfer.factor]
                 operands["fp" if isinstance(factor, Tile) else "quant"] = factor
-        self.calls.call(transfer.op, "transfer", operands, ("d",), (tile.rows, tile.cols))
+        return self.calls.call(transfer.op, "transfer", operands, ("d",), (tile.rows, tile.cols))
 
 
 def stop_message(op: PTOOp) -> str:

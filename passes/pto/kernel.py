@@ -13,6 +13,7 @@ from ...dialects.pto import PointerType
 from ...dialects.pto.descriptors import Pointer
 from ...dialects.pto.handshakes import Handshakes
 from ...dialects.pto.program import Program, pto_ops
+from ...dialects.pto_machine.targets import PIPES
 from ...dialects.source.names import set_argument_name
 from ..builder import Builder
 from ..machine import Machine
@@ -24,6 +25,7 @@ from .outlining import Outliner
 from .recording import Recorder
 from .storage import ChipMap, CoreWords, Growing
 from .tile_calls import TileCalls
+from .turns import CoreInTurns
 
 _LAUNCH_TYPES = (det.index, det.index, det.index, MemRefType(i64, [DYNAMIC_INDEX]), i1)
 
@@ -31,8 +33,8 @@ _LAUNCH_TYPES = (det.index, det.index, det.index, MemRefType(i64, [DYNAMIC_INDEX
 class Checks(NamedTuple):
     """What a kernel records for its launcher."""
 
-    flagged: Collection[FuncOp]
-    """The cores whose every action counts. Of the others, only what other cores can notice."""
+    has_flags: bool
+    """Whether every action counts, or only what other cores can notice."""
     watched: Collection[int] | None
     """The arguments in which cores can race; `None` stands for all."""
 
@@ -66,7 +68,10 @@ class KernelLowering:
         machine: Machine,
         blocks: int | None = None,
         checks: Checks | None = None,
+        *,
+        in_turns: bool = False,
     ) -> None:
+        self._in_turns = in_turns
         self._program, self._machine, self._checks = program, machine, checks
         self.handshakes, self._outliner = Handshakes(program), Outliner(program.name)
         self._chip_map = ChipMap(program, self.handshakes.fifos)
@@ -93,8 +98,7 @@ class KernelLowering:
             b.index(0), b.index(blocks or 0), b.index(blocks or 0), None, b.constant(1, i1)
         )
         if not blocks:
-            given = _Launch(*b.wrap(body.args[len(types) :]))
-            launch = given if self._checks else given._replace(log=None, with_data=launch.with_data)
+            launch = _Launch(*b.wrap(body.args[len(types) :]))
         if self.handshakes.spans_blocks:
             self._run_group(launch, launch.first, launch.end - launch.first)
         else:
@@ -105,82 +109,62 @@ class KernelLowering:
     def _run_group(self, launch: _Launch, first_block: Value, blocks: Value) -> None:
         """Blocks that run together, each with zeroed memories."""
         b, block = self._b, self._program.block
-        cores = blocks * block.size
-        chips, words = Growing(b, i8, blocks), Growing(b, i64, cores)
-
-        def run(task: Value) -> None:
-            is_one_block = blocks.known == 1
-            own = b.index(0) if is_one_block else task // block.size
-            place = task if is_one_block else task % block.size
-            chip = (
-                chips.buffer
-                if is_one_block
-                else b.window(chips.buffer, own * chips.size, i8, [chips.size])
-            )
-            seat = Seat(
-                first_block + own,
-                launch.blocks,
-                b.index(0),
-                1,
-                first_block * block.size + task,
-                own * block.size,
-            )
-            vector_seat = seat._replace(
-                sub_block=place - block.cubes if block.vectors > 1 else b.index(0),
-                sub_blocks=block.vectors,
-            )
-            run_core = partial(self._run_core, launch, chip, CoreWords(words, cores, task))
-            cube = partial(run_core, self._program.cube, seat)
-            vector = partial(run_core, self._program.vector, vector_seat)
+        pipes = len(PIPES) if self._in_turns else 1
+        tasks = blocks * (block.size * pipes)
+        chips, words = Growing(b, i8, blocks), Growing(b, i64, tasks)
+        waits = self._in_turns or has_waits(self._program)
+        with b.tasks(tasks) if waits else b.loop(tasks) as task:
+            core, chip = task // pipes, chips.buffer
+            own, place = b.index(0), core
+            if blocks.known != 1:
+                own, place = core // block.size, core % block.size
+                chip = b.window(chip, own * chips.size, i8, [chips.size])
+            number = first_block * block.size + core
+            seat = Seat(first_block + own, launch.blocks, b.index(0), 1, number, own * block.size)
+            sub_block = place - block.cubes if block.vectors > 1 else b.index(0)
+            vector_seat = seat._replace(sub_block=sub_block, sub_blocks=block.vectors)
+            run = partial(self._run_core, launch, chip, CoreWords(words, tasks, task), task)
+            cube = partial(run, self._program.cube, seat)
+            vector = partial(run, self._program.vector, vector_seat)
             is_cube = place.eq(0) if block.cubes and block.vectors else b.constant(block.cubes, i1)
             b.branch(is_cube, cube, vector)
-
-        with b.tasks(cores) if has_waits(self._program) else b.loop(cores) as task:
-            run(task)
         chips.reserve(self._chip_map.size)
         chips.finish()
         words.finish()
 
     def _run_core(
-        self, launch: _Launch, chip: Value, words: CoreWords, function: FuncOp | None, seat: Seat
+        self,
+        launch: _Launch,
+        chip: Value,
+        words: CoreWords,
+        task: Value,
+        function: FuncOp | None,
+        seat: Seat,
     ) -> None:
         assert function is not None
-        b, program = self._b, self._program
+        b, program, checks = self._b, self._program, self._checks
         env = Values(b, program, function, self._arrays, words)
         for number, (value, given) in enumerate(zip(function.args, self._arguments, strict=True)):
-            env.bind(
-                value, Pointer(b.index(number), b.index(0)) if number in self._arrays else given
-            )
+            is_array = number in self._arrays
+            env.bind(value, Pointer(b.index(number), b.index(0)) if is_array else given)
 
         def slot_of(purpose: object, count: int) -> int:
             if purpose not in self._slots:
                 self._slots[purpose] = words.reserve(count)
             return self._slots[purpose]
 
-        calls = TileCalls(
-            program,
-            self._machine,
-            self._outliner,
-            self._chip_map,
-            chip,
-            seat.sub_block,
-            launch.with_data,
-        )
-        records_all = self._checks is not None and function in self._checks.flagged
-        core = Core(
-            env,
-            seat,
-            words,
-            calls,
-            self.handshakes,
-            slot_of,
-            launch.log,
-            self.recorder,
-            records_all,
-        )
+        with_data = launch.with_data if checks else b.constant(1, i1)
+        shared = program, self._machine, self._outliner, self._chip_map
+        calls = TileCalls(*shared, chip, seat.sub_block, with_data)
+        log, records_all = launch.log if checks else None, bool(checks and checks.has_flags)
+        parts = env, seat, words, calls, self.handshakes, slot_of, log, self.recorder, records_all
+        core = Core(*parts)
+        if self._in_turns:
+            assert launch.log is not None
+            core = CoreInTurns(*parts, launch.log, task % len(PIPES))
         ControlFlow(env, core.lower).lower_block(function.body.block)
-        if launch.log:
-            self.recorder.write_end(launch.log, seat.number)
+        if log:
+            self.recorder.write_end(log, seat.number)
 
 
 def _bytes_of(array: Value) -> Value:

@@ -27,7 +27,7 @@ def lower_for_launch(
     watched = None if overlapping else written_parameters(program)
     is_checked = flagged or waits or several_blocks or program.block.size > 1
     lowering = KernelLowering(
-        program, machine, checks=Checks(flagged, watched) if is_checked else None
+        program, machine, checks=Checks(bool(flagged), watched) if is_checked else None
     )
 
     events = lowering.recorder.events if is_checked else []
@@ -42,6 +42,11 @@ def lower_for_launch(
         reads_scalars=bool(steering_reads(program)),
     )
     return ModuleOp(list(lowering.functions)), plan
+
+
+def lower_in_turns(program: Program, machine: Machine) -> ModuleOp:
+    """For a launch that has passed its check, but whose pipes do not keep to program order."""
+    return ModuleOp(list(KernelLowering(program, machine, in_turns=True).functions))
 
 
 def _is_proved(function: FuncOp, program: Program) -> bool:

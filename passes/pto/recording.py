@@ -22,6 +22,7 @@ from ...dialects.pto_machine.templates import Hole, map_leaves
 from ..builder import Builder
 from ..value import Value
 from .outlining import Outliner, Passed
+from .storage import from_word, to_word
 
 
 class Recorder:
@@ -95,12 +96,12 @@ def _may_be_popped(access: Access) -> bool:
 
 
 def _append(b: Builder, log: Value, words: Sequence[Value]) -> None:
-    used = b.load(log, 0).cast("index_cast", det.index)
-    b.store((used + len(words)).cast("index_cast", i64), log, 0)
-
     def store() -> None:
+        used = from_word(b.load(log, 0), det.index)
+        b.store(to_word(0 - used), log, 0)
         entry = b.window(log, used * 8, i64, [len(words)])
+        b.store(to_word(used + len(words)), log, 0)
         for place, word in enumerate(words):
-            b.store(word.cast("index_cast", i64), entry, place)
+            b.store(to_word(word), entry, place)
 
-    b.branch(used + len(words) <= b.dim(log, 0), store)
+    b.branch(b.dim(log, 0) > 0, store)

@@ -45,21 +45,26 @@ class CoreWords:
         return self._cores * slot + (core or self._core)
 
     def read(self, slot: Index, scalar: Attribute = det.index) -> Value:
-        word = self._core.builder.load(self.buffer, self.place(slot))
-        if scalar == det.index:
-            return word.cast("index_cast", scalar)
-        return word.resize(_integer_like(scalar)).bitcast(scalar)
+        return from_word(self._core.builder.load(self.buffer, self.place(slot)), scalar)
 
     def write(self, slot: Index, value: Value) -> None:
-        if value.type == det.index:
-            word = value.cast("index_cast", i64)
-        else:
-            word = value.bitcast(_integer_like(value.type)).resize(i64)
-        self._core.builder.store(word, self.buffer, self.place(slot))
+        self._core.builder.store(to_word(value), self.buffer, self.place(slot))
 
     def increment(self, slot: Index) -> Value:
         self.write(slot, count := self.read(slot) + 1)
         return count
+
+
+def to_word(value: Value) -> Value:
+    if value.type == det.index:
+        return value.cast("index_cast", i64)
+    return value.bitcast(_integer_like(value.type)).resize(i64)
+
+
+def from_word(word: Value, scalar: Attribute) -> Value:
+    if scalar == det.index:
+        return word.cast("index_cast", scalar)
+    return word.resize(_integer_like(scalar)).bitcast(scalar)
 
 
 def _integer_like(scalar: Attribute) -> Attribute:

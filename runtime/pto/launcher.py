@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import math
 import time
-from array import array
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,11 +29,16 @@ if TYPE_CHECKING:
     from .launch import Touched
 
 MAX_RECORD_WORDS = 1 << 27
-_FIRST_RECORD_WORDS = 1 << 14
+_FIRST_RECORD_WORDS = 1 << 12
+_RECORD_GROWTH = 16
+_NO_RECORD = 0, 0, 0
 _MAX_VERDICTS = 1 << 10
 _SECONDS_WORTH_A_PART = 3e-4
 _PARTS_PER_CORE = 4
 """More than one, so that a core that falls behind holds up little."""
+
+
+_Call = Callable[[list[int], Cancellation], None]
 
 
 @dataclass
@@ -43,6 +47,7 @@ class _Verdict:
 
     is_independent: bool
     """Whether the blocks may run in any order, or all at once."""
+    schedule: NDArray[np.int64] | None = None
     seconds_per_block: float = math.inf
     touched: Touched | None = None
 
@@ -50,11 +55,10 @@ class _Verdict:
 class Launcher:
     """What the launches of one kernel share."""
 
-    def __init__(
-        self, call: Callable[[list[int], Cancellation], None], signature: Signature, plan: Plan
-    ) -> None:
-        """`call` takes the words of the arguments that `pto_machine/record.py` describes."""
-        self.call, self.signature, self.plan = call, signature, plan
+    def __init__(self, call: _Call, call_in_turns: _Call, signature: Signature, plan: Plan) -> None:
+        """Each call takes the words of the arguments that `pto_machine/record.py` describes."""
+        self.call, self.call_in_turns = call, call_in_turns
+        self.signature, self.plan = signature, plan
         self.record_words = _FIRST_RECORD_WORDS
         self.verdicts: dict[Hashable, _Verdict] = {}
 
@@ -110,9 +114,12 @@ class CompiledLaunch:
             verdict.touched = touched_bytes(self._plan, self._blocks, record)
 
     def _run(self, verdict: _Verdict, first: int, end: int, cancellation: Cancellation) -> None:
-        no_record, start = array("q", (1,)), time.perf_counter()
-        launch = [first, end, self._blocks, no_record.buffer_info()[0], 0, 1, True]
-        self._launcher.call(self._words + launch, cancellation)
+        words, start = [*self._words, first, end, self._blocks], time.perf_counter()
+        if verdict.schedule is None:
+            self._launcher.call([*words, *_NO_RECORD, True], cancellation)
+        else:
+            schedule = verdict.schedule.copy()
+            self._launcher.call_in_turns([*words, *buffer_words(schedule), True], cancellation)
         verdict.seconds_per_block = (time.perf_counter() - start) / (end - first)
 
     def _rehearse(self, cancellation: Cancellation) -> _Verdict | None:
@@ -136,7 +143,7 @@ class CompiledLaunch:
     def _record(
         self, cancellation: Cancellation, *, with_data: bool
     ) -> tuple[NDArray[np.int64], Fault | None]:
-        """Runs all the blocks, and again from the same start if the record proves too short."""
+        """Runs all the blocks, and again from the same start while the record proves too short."""
         launcher, blocks, signature = self._launcher, self._blocks, self._launcher.signature
         pairs = zip(self._values, signature.parameters, strict=True)
         saved = [(each, each.copy()) for each, given in pairs if with_data and given.is_written]
@@ -149,13 +156,20 @@ class CompiledLaunch:
             except Fault as error:
                 if (fault := error).kind == "cancelled":
                     raise
-            if (used := int(record[0])) <= len(record):
+            if (used := int(record[0])) > 0:
                 return record[1:used], fault
-            if used > MAX_RECORD_WORDS:
-                expected = f"a run whose check needs at most {8 * MAX_RECORD_WORDS} bytes"
-                position = signature.position and Position(*signature.position)
-                raise Fault("memory", f"expected {expected}, found {8 * used}", position)
-            launcher.record_words = used
+            expected = f"a run whose check needs at most {8 * MAX_RECORD_WORDS} bytes"
+            position = signature.position and Position(*signature.position)
+            too_long = Fault("memory", f"expected {expected}, found a longer one", position)
+            if len(record) >= MAX_RECORD_WORDS:
+                raise too_long
+            # A kernel that hangs on a device may never end here, so look at what there is.
+            try:
+                self._check(record[1:-used], too_long)
+            except Fault as error:
+                if error is not too_long:
+                    raise
+            launcher.record_words = min(len(record) * _RECORD_GROWTH, MAX_RECORD_WORDS)
             for written, contents in saved:
                 written[:] = contents
 
@@ -168,8 +182,8 @@ class CompiledLaunch:
         from .replay import replay
 
         names = [parameter.name for parameter in launcher.signature.parameters]
-        is_independent = replay(self._plan, names, self._values, self._blocks, record, fault)
-        return launcher.remember(key, _Verdict(is_independent))
+        found = replay(self._plan, names, self._values, self._blocks, record, fault)
+        return launcher.remember(key, _Verdict(*found))
 
     @cached_property
     def _key(self) -> Hashable | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from functools import partial
+from itertools import accumulate, chain, count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,28 +30,48 @@ def replay(
     blocks: int,
     record: NDArray[np.int64],
     fault: Fault | None,
-) -> bool:
+) -> tuple[bool, NDArray[np.int64] | None]:
     """Raises the first fault, which may be the one that cut the record short.
 
-    Without any, it tells whether the blocks are independent.
+    Without any, it tells whether the blocks are independent, and gives a schedule if program order
+    will not do.
     """
     arguments = [
         Argument(name, each.ctypes.data, each.nbytes) if each.ndim else Argument(name, 0, 0)
         for name, each in zip(names, values, strict=True)
     ]
-    machine = Machine(
-        TARGETS[plan.target], plan.block, blocks, arguments, plan.flagged, together=plan.together
-    )
+    launch = TARGETS[plan.target], plan.block, blocks, arguments, plan.flagged
+    machine = Machine(*launch, together=plan.together)
     machine.run(_streams(plan, blocks, record, fault))
     if fault is not None:
         raise fault
-    if site := machine.out_of_order:
+    if (site := machine.out_of_order) is None:
+        return machine.blocks_are_independent, None
+    if not plan.can_rehearse:
         message = (
-            f"expected flags that agree with program order, found that {site.mnemonic} runs before"
-            " an earlier op on the same bytes; only the oracle can run that"
+            f"expected flags that keep to program order in a kernel that its own results steer, "
+            f"found that {site.mnemonic} overtakes an op on the same bytes; use the oracle"
         )
         raise Fault("unavailable", message, site.position)
-    return machine.blocks_are_independent
+    streams = _streams(plan, blocks, record, None)
+    return False, _schedule(Machine(*launch, together=plan.together), list(streams))
+
+
+def _schedule(machine: Machine, streams: Sequence[Iterator[Step]]) -> NDArray[np.int64]:
+    entries, turns = [list[int]() for _ in streams], count()
+
+    def noting(stream: Iterator[Step], own: list[int]) -> Iterator[Step]:
+        for step in stream:
+            place = len(own)
+            own += [0, 0] * any(isinstance(action, Work) for action in step.actions)
+            yield step._replace(perform=partial(note, own, place))
+
+    def note(own: list[int], place: int) -> None:
+        own[place] = next(turns)
+
+    machine.run(map(noting, streams, entries))
+    starts = accumulate(map(len, entries[:-1]), initial=1 + len(entries))
+    return np.array([0, *starts, *chain.from_iterable(entries)], np.int64)
 
 
 def touched_bytes(plan: Plan, blocks: int, record: NDArray[np.int64]) -> Touched:

@@ -1,4 +1,4 @@
-"""A shorthand for small PTO kernels, and the oracle to run them.
+"""A shorthand for small PTO kernels, and both engines to run them.
 
 In a body, `%3` is an index constant and `%3L` an i64 one. `%t = tile SPEC [@ ADDRESS]` allocates,
 `%p = part %x ROW COL ROWSxCOLS` is a window on a matrix of 16 columns, and `NAME %a, %b -> %d` is
@@ -9,8 +9,9 @@ import re
 
 import numpy as np
 import pytest
+from pto_support import agree, agreed_fault, run
 
-from t81.dialects.diagnostics import Diagnostic
+from t81.dialects.diagnostics import Diagnostic, Fault
 from t81.dialects.pto.program import prepare
 from t81.dialects.source.parser import parse_module
 from t81.interpreter.pto.oracle import run_program
@@ -81,10 +82,13 @@ def launch(text, arguments, blocks=1):
 
 
 def result(text, x=None, n=0, blocks=1):
-    """`y`, which starts as zero."""
-    x, y = ramp() if x is None else x, np.zeros((64, 16), np.float32)
-    launch(text, [x.reshape(-1), y.reshape(-1), np.int64(n)], blocks)
-    return y
+    """`y`, which starts as zero. Both engines must give the same bits, or the same fault."""
+    arguments = ramp() if x is None else x, np.zeros((64, 16), np.float32), n
+    try:
+        run(text, *arguments, backend="oracle", blocks=blocks)
+    except Fault:
+        raise agreed_fault(text, *arguments, blocks=blocks) from None
+    return agree(text, *arguments, blocks=blocks)[1]
 
 
 def assert_fails(text, kind, at, saying="", **options):

@@ -120,7 +120,7 @@ def test_a_set_and_its_wait_get_different_ids():
 
 
 def test_a_hang_is_reported_without_running_on():
-    text = kernel("wait V S 0\n scf.for %i = %0 to %n step %1 {\n }")
+    text = kernel("wait V S 0\n scf.for %i = %0 to %n step %1 {\n pto.barrier <PIPE_V>\n }")
     assert_fails(text, "hang", "wait V S", n=1 << 60)
 
 
