@@ -20,6 +20,12 @@ OPERATORS: dict[str, Callable[[int, int], int]] = {
 }
 
 
+def names_in(formula: Formula) -> set[str]:
+    if isinstance(formula, tuple):
+        return set[str]().union(*map(names_in, formula[1:]))
+    return {formula} if isinstance(formula, str) else set()
+
+
 def evaluate(formula: Formula, scalars: Mapping[str, int]) -> int:
     if not isinstance(formula, tuple):
         return scalars[formula] if isinstance(formula, str) else formula

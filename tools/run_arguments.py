@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..dialects.diagnostics import MAX_BUFFER_BYTES, Diagnostic, Fault
 from ..dialects.formats import BLOCK_FORMATS, E8M0
-from ..dialects.formulas import evaluate
+from ..dialects.formulas import evaluate, names_in
 from ..runtime.arguments import as_scalar, check_shape, refusal
 from ..runtime.dtypes import held_dtype, public_dtype
 from ..runtime.mxarray import MXArray
@@ -20,6 +20,7 @@ from ..runtime.signature import Parameter
 from .npz import read_npz
 
 _LARGEST_RANDOM_COUNT = 16
+_WHOLE_TILES = (64, 128)
 
 
 def gather_arguments(parameters: Sequence[Parameter], options: argparse.Namespace) -> list[Any]:
@@ -30,6 +31,8 @@ def gather_arguments(parameters: Sequence[Parameter], options: argparse.Namespac
     keys = [key for parameter in parameters for key in _keys(parameter)]
     _expect_known(f"each array in {options.inputs} to name an argument", stored, keys)
     sized = _resized(parameters, options.size)
+    is_kernel = any(parameter.is_pointer for parameter in parameters)
+    extents = {name for parameter in parameters for name in names_in(parameter.length or 0)}
 
     def value_of(number: int, parameter: Parameter) -> Any:
         name = parameter.name
@@ -42,6 +45,10 @@ def gather_arguments(parameters: Sequence[Parameter], options: argparse.Namespac
         if options.random is not None:
             # A stream for each argument, so that giving one leaves the others as they were.
             generator = np.random.default_rng([options.random, number])
+            if is_kernel and parameter.kind == "scalar" and not _is_float(parameter):
+                # Other numbers seldom fit a kernel's tiles, or keep its offsets in range.
+                fits = name in extents and held_dtype(parameter.element).itemsize > 1
+                return as_scalar(int(generator.choice(_WHOLE_TILES)) if fits else 1, parameter)
             return _random_value(sized.get(name) or spanned(parameter), generator, options.backend)
         if parameter.kind == "buffer" and name in sized:
             return np.zeros(_full_shape(sized[name]), held_dtype(parameter.element))

@@ -108,6 +108,10 @@ class Environment(Protocol):
         """The size of an argument's array, or 0 if there is no such pointer argument."""
         ...
 
+    def argument_name(self, argument: Number, /) -> str | None:
+        """For messages. `None` if it is not known."""
+        ...
+
     def private_address(self, op: PTOOp, /) -> int:
         """Where an allocation without `addr` lies."""
         ...

@@ -153,7 +153,8 @@ def require_in_array(env: Environment, part: GlobalPart) -> None:
             first, last = first + env.min(reach, 0), last + env.max(reach, 0)
             position = position // size if depth else position
     is_used = env.min(env.min(part.rows, part.cols), 1)
-    size, what = env.argument_bytes(part.argument), "the array's bytes to be accessed"
+    size, name = env.argument_bytes(part.argument), env.argument_name(part.argument)
+    what = f"an access to {repr(name) if name else 'an array'} to lie within its bytes,"
     env.require_within(env.wrapped(first * is_used), 0, size, what)
     env.require_within(env.wrapped((last + part.element_bytes) * is_used), 0, size, what)
 

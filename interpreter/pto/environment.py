@@ -20,6 +20,7 @@ class Values:
 
     def __init__(self, program: Program, engine: Engine, arguments: Sequence[Argument]) -> None:
         self.target = program.target
+        self._names = dict(enumerate(program.parameters))
         self._private_addresses = program.private_addresses
         self._value_of = engine.value_of
         self._sizes = dict(enumerate(argument.size for argument in arguments))
@@ -45,6 +46,9 @@ class Values:
 
     def argument_bytes(self, argument: int, /) -> int:
         return self._sizes.get(argument, 0)
+
+    def argument_name(self, argument: int, /) -> str | None:
+        return self._names.get(argument)
 
     def private_address(self, op: PTOOp, /) -> int:
         return self._private_addresses[op]

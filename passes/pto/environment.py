@@ -133,6 +133,9 @@ class Values:
     def argument_bytes(self, argument: Value, /) -> Value:
         return self.b.dim(self.array(argument), 0)
 
+    def argument_name(self, argument: Value, /) -> str | None:
+        return dict[int | None, str](enumerate(self._program.parameters)).get(argument.known)
+
     def private_address(self, op: PTOOp, /) -> int:
         return self._program.private_addresses[op]
 

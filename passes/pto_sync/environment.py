@@ -56,6 +56,9 @@ class SymbolicEnvironment:
     def argument_bytes(self, argument: Number) -> Number:
         return signed_range(64)[1]
 
+    def argument_name(self, argument: Number) -> None:
+        return None
+
     def private_address(self, op: PTOOp) -> int:
         return self.private.setdefault(op, (len(self.private) + 1) * PRIVATE_SPACING)
 
