@@ -88,7 +88,7 @@ def _entries(module: ModuleOp, functions: Sequence[FuncOp], name: str | None) ->
     marked = [each for each in roots if any(mark in each.attributes for mark in _ENTRY_MARKS)]
     named = [each for each in functions if each.sym_name.data == (name or "main")]
     chosen = named if named or name else marked or public or roots
-    kernel = [chosen[0], *_peers(chosen[0], roots)] if chosen else []
+    kernel = [chosen[0], *peers_of(chosen[0], roots)] if chosen else []
     if not chosen or not set(chosen) <= set(kernel):
         found = ", ".join(f"@{each.sym_name.data}" for each in functions) or "no function"
         expected = f"a function @{name} to run" if name else "one kernel, or the name of an entry"
@@ -96,7 +96,7 @@ def _entries(module: ModuleOp, functions: Sequence[FuncOp], name: str | None) ->
     return kernel
 
 
-def _peers(function: FuncOp, roots: Sequence[FuncOp]) -> list[FuncOp]:
+def peers_of(function: FuncOp, roots: Sequence[FuncOp]) -> list[FuncOp]:
     """The function of the other kind that it names or is named by, or else talks to."""
 
     def names(one: FuncOp, other: FuncOp) -> bool:

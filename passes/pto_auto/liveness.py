@@ -7,14 +7,14 @@ written, which keep the web alive from the kernel's start.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations
 
 from ...dialects.pto_machine.actions import TilePart
 from ...dialects.pto_machine.layouts import Number
-from ..pto_sync import Branch, Loop, Statement, Step, walk
+from ..pto_sync import Branch, Loop, Statement, Step, Trace, walk
 from ..pto_sync.proofs import is_nonnegative
 from ..pto_sync.symbols import Substitution, atoms_of, bounds
 from .cells import cells_of
@@ -40,9 +40,15 @@ class Web:
 
 def find_webs(uses: TileUses) -> list[Web]:
     """In the order of their first uses. Operands of one op that overlap go on doing so."""
-    return _Liveness(uses).webs()
+    return _Liveness(uses.trace, uses.of).webs(uses.reserved)
 
 
+def pending_reads(trace: Trace, uses: Mapping[Step, list[Use]]) -> dict[Step, set[Use]]:
+    """After each step that writes, the later reads of bytes that will not be filled before."""
+    return _Liveness(trace, uses).live_after
+
+
+_Reserved = list[tuple[str, range]]
 _Live = dict[tuple[int, TilePart | None], Use]
 """Later reads, each under the cells that no write in between has filled, and its part if symbolic.
 
@@ -51,17 +57,14 @@ Reads with equal keys see the same writes, so they are joined and one stands for
 
 
 class _Liveness:
-    def __init__(self, uses: TileUses) -> None:
-        self._reserved = uses.reserved
-        self._uses = {
-            step: [use for use in each if use.allocation] for step, each in uses.of.items()
-        }
+    def __init__(self, trace: Trace, uses: Mapping[Step, list[Use]]) -> None:
+        self._uses = {step: [use for use in each if use.allocation] for step, each in uses.items()}
         self._cells = cells_of(use for each in self._uses.values() for use in each)
         self._leaders = {use: use for use in self._cells}
-        self._live_after: dict[Step, set[Use]] = {}
+        self.live_after: dict[Step, set[Use]] = {}
         self._carried: dict[Loop, _Live] = {}
         self._at_first_trips, self._covers = cache(_at_first_trips), cache(_covers)
-        self._flow(uses.trace.body, {}, ())
+        self._flow(trace.body, {}, ())
 
     def _leader(self, use: Use) -> Use:
         leaders = self._leaders
@@ -121,7 +124,7 @@ class _Liveness:
         uses = self._uses[step]
         writes = [use for use in uses if use.effect != "read"]
         if writes:
-            self._live_after.setdefault(step, set()).update(live.values())
+            self.live_after.setdefault(step, set()).update(live.values())
         for write in (use for use in writes if use.effect != "spoil"):
             possible, certain = self._cells[write]
             for cells, part in [key for key in live if key[0] & possible]:
@@ -134,7 +137,7 @@ class _Liveness:
             possible, certain = self._cells[read]
             self._add(live, [((possible, None if possible == certain else read.part), read)])
 
-    def webs(self) -> list[Web]:
+    def webs(self, reserved: _Reserved) -> list[Web]:
         pairs = [
             (first, second)
             for uses in self._uses.values()
@@ -151,9 +154,9 @@ class _Liveness:
         carried = {
             loop: set(map(self._leader, live.values())) for loop, live in self._carried.items()
         }
-        webs = [self._web(leader, uses, carried) for leader, uses in groups.items()]
+        webs = [self._web(leader, uses, carried, reserved) for leader, uses in groups.items()]
         web_of = {use: web for web in webs for use in web.uses}
-        for step, live in self._live_after.items():
+        for step, live in self.live_after.items():
             for write in (use for use in self._uses[step] if use.effect != "read"):
                 web = web_of[write]
                 for other in {web_of[use] for use in (*live, *self._uses[step])}:
@@ -162,10 +165,12 @@ class _Liveness:
                         other.rivals.add(web)
         return webs
 
-    def _web(self, leader: Use, uses: list[Use], carried: dict[Loop, set[Use]]) -> Web:
+    def _web(
+        self, leader: Use, uses: list[Use], carried: dict[Loop, set[Use]], reserved: _Reserved
+    ) -> Web:
         memory = leader.part.memory
         home = range(min(use.home.start for use in uses), max(use.home.stop for use in uses))
-        is_pinned = any(name == memory and overlap(home, taken) for name, taken in self._reserved)
+        is_pinned = any(name == memory and overlap(home, taken) for name, taken in reserved)
         around = (loop for loop in uses[0].step.loops if loop in uses[-1].step.loops)
         loops = tuple(loop for loop in around if leader not in carried.get(loop, ()))
         return Web(memory, uses, home, is_pinned, loops)

@@ -25,7 +25,7 @@ Effect = Literal[
 ]
 
 DERIVERS = ("subview", "treshape", "bitcast", "copy_tile_descriptor")
-_ALLOCATIONS = ("alloc_tile", "alloc_multi_tile")
+ALLOCATIONS = ("alloc_tile", "alloc_multi_tile")
 _SHAPE_OPS = ("set_validshape", "get_validshape", "tile_valid_rows", "tile_valid_cols")
 _EXACT = frozenset(
     (
@@ -83,10 +83,10 @@ class TileUses:
             memory, size = op.option("location"), op.option("size")
             start = target.capacities[memory] - size if op.option("auto") else op.option("base")
             self.reserved.append((memory, range(start or 0, (start or 0) + size)))
-        if op.mnemonic not in _ALLOCATIONS:
+        if op.mnemonic not in ALLOCATIONS:
             return
         tile: Tile = self.trace.values[op.results[0]]
-        home = range(*span_of(_storage(tile, tile.layout.size * allocated_type(op)[1])))
+        home = range(*span_of(storage(tile, tile.layout.size * allocated_type(op)[1])))
         fits = home.stop <= target.capacities[tile.memory] or "addr" not in op.roles
         is_aligned = (
             isinstance(tile.address, int) and not tile.address % target.alignments[tile.memory]
@@ -114,9 +114,9 @@ class TileUses:
                 )
                 # Operands that share a role each count as touched all over.
                 own = next((each for each in accesses if each.role == role), None)
-                part = own.part if own and _is_exact(op, role, tile) else _storage(tile, tile.span)
+                part = own.part if own and is_exact(op, role, tile) else storage(tile, tile.span)
                 assert isinstance(part, TilePart)
-                for effect in self._effects(op, role, own):
+                for effect in effects_of(op, role, own, self.trace):
                     yield Use(step, work.pipe, effect, part, at, allocation, home)
             yield from self._strays(step, work.pipe, accesses)
 
@@ -130,21 +130,23 @@ class TileUses:
                 effect = "read" if mode == "read" else "write"
                 yield Use(step, pipe, effect, part, home=range(*span_of(part)))
 
-    def _effects(self, op: PTOOp, role: str, access: Access | None) -> tuple[Effect, ...]:
-        if role == "tmp":
-            return ("spoil",)
-        if not (isinstance(op, TileOp) and role in op.outputs):
-            return ("read", "spoil") if access and access.mode != "read" else ("read",)
-        if op.mnemonic == "taxpy":
-            return "read", "write"
-        fills = _is_exact(op, role, self.trace.values[op.roles[role]])
-        return ("fill" if fills or self._joins_whole_rows(op) else "write",)
 
-    def _joins_whole_rows(self, op: PTOOp) -> bool:
-        if op.mnemonic != "tconcat" or any(map(_is_reshaped, op.operands)):
-            return False
-        a, b, d = (self.trace.values[op.roles[role]] for role in "abd")
-        return (d.rows, d.cols) == d.shape == d.layout[:2] and a.cols + b.cols == d.cols
+def effects_of(op: PTOOp, role: str, access: Access | None, trace: Trace) -> tuple[Effect, ...]:
+    if role == "tmp":
+        return ("spoil",)
+    if not (isinstance(op, TileOp) and role in op.outputs):
+        return ("read", "spoil") if access and access.mode != "read" else ("read",)
+    if op.mnemonic == "taxpy":
+        return "read", "write"
+    fills = is_exact(op, role, trace.values[op.roles[role]])
+    return ("fill" if fills or _joins_whole_rows(op, trace) else "write",)
+
+
+def _joins_whole_rows(op: PTOOp, trace: Trace) -> bool:
+    if op.mnemonic != "tconcat" or any(map(_is_reshaped, op.operands)):
+        return False
+    a, b, d = (trace.values[op.roles[role]] for role in "abd")
+    return (d.rows, d.cols) == d.shape == d.layout[:2] and a.cols + b.cols == d.cols
 
 
 def family_of(allocation: Operation) -> list[SSAValue]:
@@ -182,7 +184,7 @@ def _is_reshaped(value: SSAValue) -> bool:
     return any(use.operation.name == "pto.set_validshape" for use in value.uses)
 
 
-def _is_exact(op: PTOOp, role: str, tile: Tile) -> bool:
+def is_exact(op: PTOOp, role: str, tile: Tile) -> bool:
     if op.family == "move" and (op.form == "repack" or op.option("accToVecMode")):
         return False
     if op.family == "compare" and role == "d":
@@ -190,6 +192,6 @@ def _is_exact(op: PTOOp, role: str, tile: Tile) -> bool:
     return role != "tmp" and (op.family in _EXACT or op.mnemonic in _EXACT)
 
 
-def _storage(tile: Tile, size: int) -> TilePart:
+def storage(tile: Tile, size: int) -> TilePart:
     """So many bytes from a tile's address on, as one row."""
     return TilePart(tile.memory, Layout(1, size, 1), tile.address, 0, 0, 1, size)
