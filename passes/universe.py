@@ -23,6 +23,7 @@ _PASSES = {
     "det-vectorize-loops": ".det_vectorize_loops:DetVectorizeLoops",
     "det-expand-ops": ".det_expand_ops:DetExpandOps",
     "det-thread-loops": ".det_thread_loops:DetThreadLoops",
+    "pto-plan-memory": ".pto_auto.memory_planning:PtoPlanMemory",
     "pto-insert-sync": ".pto_sync:PtoInsertSync",
     "pto-check-sync": ".pto_sync:PtoCheckSync",
     "lower-to-det": ".pipelines:LowerToDet",

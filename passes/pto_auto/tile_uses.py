@@ -160,6 +160,10 @@ def family_of(allocation: Operation) -> list[SSAValue]:
     return family
 
 
+def is_local(memory: str, core: Trace) -> bool:
+    return (memory == "vec") == (core.kind == "vector")
+
+
 def is_private(home: range) -> bool:
     """Whether these bytes stand for an allocation without an address."""
     return home.start >= PRIVATE_SPACING
