@@ -23,9 +23,11 @@ _PASSES = {
     "det-vectorize-loops": ".det_vectorize_loops:DetVectorizeLoops",
     "det-expand-ops": ".det_expand_ops:DetExpandOps",
     "det-thread-loops": ".det_thread_loops:DetThreadLoops",
+    "pto-fuse-ops": ".pto_auto.fusion:PtoFuseOps",
     "pto-plan-memory": ".pto_auto.memory_planning:PtoPlanMemory",
     "pto-insert-sync": ".pto_sync:PtoInsertSync",
     "pto-check-sync": ".pto_sync:PtoCheckSync",
+    "pto-auto": ".pto_auto.pipeline:PtoAuto",
     "lower-to-det": ".pipelines:LowerToDet",
     "lower-to-cpu": ".pipelines:LowerToCPU",
 }

@@ -32,7 +32,7 @@ class Addresses:
             family = family_of(allocation) if others else []
             for other, uses in reversed(others):
                 self._split_off(allocation, family, other, uses)
-            _drop_unused(family[1:])
+            drop_unused(family[1:])
             if address != first.home.start:
                 self.assign(allocation, address)
 
@@ -63,7 +63,7 @@ class Addresses:
         for op, at in {(use.step.op, use.operand) for use in uses}:
             assert at is not None
             op.operands[at] = copies[op.operands[at]]
-        _drop_unused([copies[value] for value in family])
+        drop_unused([copies[value] for value in family])
 
     def _copy_at(self, allocation: pto.PTOOp, address: int) -> pto.PTOOp:
         block, known = self._constants_of(allocation)
@@ -97,7 +97,7 @@ def _reshapers(tile: SSAValue) -> list[Operation]:
     return [use.operation for use in tile.uses if use.operation.name == "pto.set_validshape"]
 
 
-def _drop_unused(family: list[SSAValue]) -> None:
+def drop_unused(family: list[SSAValue]) -> None:
     for value in reversed(family):
         if len(reshapers := _reshapers(value)) == value.uses.get_length():
             for op in (*reshapers, value.owner):

@@ -48,7 +48,7 @@ class Peak(NamedTuple):
 
 
 def is_unplaced(op: PTOOp) -> bool:
-    return op.mnemonic in ALLOCATIONS and "addr" not in op.roles or bool(op.option("auto"))
+    return (op.mnemonic in ALLOCATIONS and "addr" not in op.roles) or bool(op.option("auto"))
 
 
 class Buffers:

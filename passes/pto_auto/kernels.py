@@ -1,6 +1,9 @@
 """The functions of a module, grouped by the launch that runs them."""
 
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
@@ -12,8 +15,9 @@ from ...dialects.pto import PTOOp
 from ...dialects.pto.inlining import callee_of
 from ...dialects.pto.program import peers_of
 from ...dialects.walks import ops_in
-from ..pto_sync import Trace, defined_functions, traces
+from ..pto_sync import Trace, defined_functions, memory_of, traces
 from .buffers import is_unplaced
+from .tile_uses import is_local
 
 
 @dataclass
@@ -59,8 +63,52 @@ def kernels_of(module: ModuleOp) -> list[Kernel]:
     return kernels
 
 
+class AutoCore(NamedTuple):
+    trace: Trace
+    functions: list[FuncOp]
+    """Those that may change."""
+    shared: set[str]
+    """The memories that one core of the module touches in another."""
+
+
+def auto_cores(module: ModuleOp) -> Iterator[AutoCore]:
+    """Those of the kernels without flags. Each may be changed before the next is asked for."""
+    functions = defined_functions(module)
+    calls = {call: callee_of(call, functions) for call in ops_in(module, CallOp)}
+    kernels = [traces(each) for each in functions if each not in calls.values()]
+    shared = {memory for cores in kernels for core in cores for memory in _reached(core)}
+    for cores in kernels:
+        if not any(core.has_flags for core in cores):
+            own = _own_functions(cores[0].function, calls)
+            for at, core in enumerate(cores):
+                # The code of one kind of core may lie in the other's loops.
+                yield AutoCore(traced_again(core) if at else core, own, shared)
+
+
+def _own_functions(kernel: FuncOp, calls: Mapping[CallOp, FuncOp]) -> list[FuncOp]:
+    """With each callee that runs only as it does here: a public one may be launched by name."""
+    own, counts = [kernel], Counter(calls.values())
+    for caller in own:
+        for call in (each for each in ops_in(caller, CallOp) if counts[calls[each]] == 1):
+            passed = set(call.operands).intersection(caller.args)
+            only_passes_on = len(passed) == len(call.operands) and call.parent_op() is kernel
+            if only_passes_on or calls[call].sym_visibility == StringAttr("private"):
+                own.append(calls[call])
+    return own
+
+
+def _reached(core: Trace) -> set[str]:
+    """The memories of other cores that it touches."""
+    touched = {memory_of(touch.access.part) for step in core.steps for touch in step.touches}
+    return {memory for memory in touched if not is_local(memory, core)}
+
+
+def traced_again(core: Trace) -> Trace:
+    return next(each for each in traces(core.function) if each.kind == core.kind)
+
+
 def separate_callees(module: ModuleOp) -> None:
-    """Each call of a function makes buffers of its own, so each gets a copy to hold their addresses."""
+    """Each call makes buffers of its own, so each gets a copy of the callee for their addresses."""
     while call := _shared_call(module):
         functions = defined_functions(module)
         callee, names = callee_of(call, functions), {each.sym_name.data for each in functions}

@@ -60,7 +60,7 @@ def pack(buffers: Sequence[Buffer], alignment: int, goal: int, *, in_place: bool
         if height(best) <= goal:
             break
         top = height(places)
-        order.sort(key=lambda each: places[each] + each.size < top)  # noqa: B023
+        order.sort(key=lambda each: places[each] + each.size < top)
     return best
 
 

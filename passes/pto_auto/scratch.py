@@ -9,10 +9,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects import pto
 from ...dialects.pto import PTOOp, TileFields, TileType, element_bytes, element_name
 from ...dialects.pto.regions import BLOCK_BYTES, MASK_BITS, narrow_role
+from ...dialects.pto_machine.targets import A2A3
+
+LIBRARY_SCRATCH = range(A2A3.capacities["vec"] - 8192, A2A3.capacities["vec"])
+"""The vec bytes that a row broadcast destroys on a2a3, unless it has a `tmp`."""
 
 _SORTED_RUN = 32
-_BROADCAST_BYTES = 8192
-"""A row broadcast on a2a3 spreads each row's number over a block, in groups of 8 rows."""
 _REPEAT_BYTES = 256
 
 _Rule = Callable[[PTOOp], TileType | None]
@@ -88,11 +90,12 @@ def _for_column_sum(op: PTOOp) -> TileType | None:
 
 
 def _for_broadcast(op: PTOOp) -> TileType | None:
-    d = _type(op, "d")
+    """It spreads each row's number over a block, 8 rows at a time."""
+    d, most = _type(op, "d"), len(LIBRARY_SCRATCH)
     if _type(op, narrow_role(op)).layout.blayout != "col_major":
         return None
-    size = _BROADCAST_BYTES if d.valid[0] is None else max(-(-d.valid[0] // 8), 1) * _REPEAT_BYTES
-    return _tile(d.element, 1, min(size, _BROADCAST_BYTES) // element_bytes(d.element))
+    size = most if d.valid[0] is None else max(-(-d.valid[0] // 8), 1) * _REPEAT_BYTES
+    return _tile(d.element, 1, min(size, most) // element_bytes(d.element))
 
 
 def _table(rows: dict[str, _Rule]) -> dict[str, _Rule]:
@@ -130,7 +133,7 @@ def required_scratch(op: PTOOp) -> TileType | None:
 
 
 def optional_scratch(op: PTOOp) -> TileType | None:
-    """Without it, the op destroys the last 8 KiB of vec memory."""
+    """Without it, the op uses `LIBRARY_SCRATCH`."""
     is_binary = op.family == "row_broadcast" and "b" in op.roles and "tmp" not in op.roles
     return _for_broadcast(op) if is_binary and pto.target_of(op).name == "a2a3" else None
 

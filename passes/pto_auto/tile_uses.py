@@ -16,6 +16,7 @@ from ...dialects.pto_machine.layouts import Layout
 from ...dialects.walks import ops_in
 from ..pto_sync import Step, Trace, span_of
 from ..pto_sync.statements import PRIVATE_SPACING
+from .scratch import LIBRARY_SCRATCH, optional_scratch
 
 Effect = Literal[
     "read",
@@ -62,6 +63,8 @@ class TileUses:
         """Bytes whose uses cannot all be followed, and FIFO rings."""
 
         for op in (op for function in functions for op in ops_in(function, PTOOp)):
+            if optional_scratch(op):
+                self.reserved.append(("vec", LIBRARY_SCRATCH))
             if op.results and op.results[0] in trace.values:
                 self._survey(op)
 
@@ -143,7 +146,7 @@ def effects_of(op: PTOOp, role: str, access: Access | None, trace: Trace) -> tup
 
 
 def _joins_whole_rows(op: PTOOp, trace: Trace) -> bool:
-    if op.mnemonic != "tconcat" or any(map(_is_reshaped, op.operands)):
+    if op.mnemonic != "tconcat" or any(map(is_reshaped, op.operands)):
         return False
     a, b, d = (trace.values[op.roles[role]] for role in "abd")
     return (d.rows, d.cols) == d.shape == d.layout[:2] and a.cols + b.cols == d.cols
@@ -184,7 +187,7 @@ def _is_followed(value: SSAValue) -> bool:
     return isinstance(value.type, TileType)
 
 
-def _is_reshaped(value: SSAValue) -> bool:
+def is_reshaped(value: SSAValue) -> bool:
     return any(use.operation.name == "pto.set_validshape" for use in value.uses)
 
 
