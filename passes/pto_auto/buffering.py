@@ -1,50 +1,93 @@
 """Chooses how many trips of each loop should have buffers of their own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from ..pto_sync import Loop, Statement, Step
+from ...dialects.pto import PTOOp
+from ..pto_sync import Loop, Statement, Step, walk
 from .estimates import Estimates
 from .liveness import Web
-from .tile_uses import is_private
+from .trials import Trial
 from .unrolling import can_unroll, size_of
 
-_GOOD_ENOUGH = 1.03
-"""Fewer copies win if they are at most this much slower than the best."""
-_ROUNDS = 2
-"""How often a trial goes round the buffers, before it takes the pace as steady."""
-
-_Buffer = tuple[Web, tuple[int, ...]]
+_LEAST_GAIN = 0.03
+_GAIN_PER_OP = 1e-4
+"""With `_LEAST_GAIN`, the share of a loop's time that more copies of it have to save."""
+_LEAST_GAIN_IN_ALL = 0.01
+_FEW_OPS = 150
+"""A short loop is written out in full if that adds no more."""
 
 
 def choose_copies(
     estimates: Estimates, webs: Sequence[Web], most: int, growth: int
 ) -> dict[Loop, int]:
     """Inner loops come before those around them. At most `growth` ops are added."""
-    trial, copies = _Trial(estimates, webs), dict[Loop, int]()
-    added: dict[Loop, int] = {}
-    for loop in _inside_out(estimates.trace.body):
-        trips, counted = estimates.trips(loop), estimates.counted_trips(loop)
-        if trips == 1 or loop not in trial.rotating or not can_unroll(loop, estimates.trace):
-            continue
-        size = size_of(loop) + sum(
-            ops for inner, ops in added.items() if loop.op.is_ancestor(inner.op)
-        )
-        limit = min(most, trips, 1 + (growth - sum(added.values())) // size)
-        if limit < 2:
-            continue
-        times = {1: trial.cycles(loop, copies)}
-        bound = max(estimates.busy([loop]).values(), default=0)
-        if times[1] <= bound * _GOOD_ENOUGH:
-            continue
-        times |= {
-            count: trial.cycles(loop, {**copies, loop: count}) for count in range(2, limit + 1)
+    chooser = _Chooser(estimates, webs, most, growth)
+    for loop in chooser.loops:
+        chooser.settle(loop)
+    chooser.deepen()
+    return {loop: count for loop, count in chooser.copies.items() if count > 1}
+
+
+class _Chooser:
+    def __init__(self, estimates: Estimates, webs: Sequence[Web], most: int, growth: int) -> None:
+        self._estimates, self._most, self._growth = estimates, most, growth
+        self._trial = Trial(estimates, webs)
+        self.loops = [
+            loop
+            for loop in _inside_out(estimates.trace.body)
+            if estimates.trips(loop) > 1 and loop in self._trial.rotating
+            if can_unroll(loop, estimates.trace) and not _waits_for_replies(loop)
+        ]
+        self.copies = dict.fromkeys(self.loops, 1)
+        self._added: dict[Loop, int] = {}
+
+    def _size(self, loop: Loop) -> int:
+        """In ops, with its inner loops as they are chosen so far."""
+        return size_of(loop) + sum(self._added.get(each, 0) for each in _inside_out(loop.body))
+
+    def _choices(self, loop: Loop, size: int) -> range:
+        room = self._growth - sum(self._added.values())
+        return range(1, min(self._most, self._estimates.trips(loop), 1 + room // size) + 1)
+
+    def _choose(self, loop: Loop, count: int, size: int) -> None:
+        self.copies[loop], self._added[loop] = count, size * (count - 1)
+
+    def settle(self, loop: Loop) -> None:
+        """On the fewest copies that are nearly as fast as any."""
+        counted = self._estimates.counted_trips(loop)
+        choices = self._choices(loop, size := self._size(loop))
+        # Flags cannot tell a loop's first or last trip from the others, so they drain it whole.
+        if counted and counted in choices and size * (counted - 1) <= _FEW_OPS:
+            return self._choose(loop, counted, size)
+        enough = max(self._estimates.busy([loop]).values(), default=0) * (1 + _LEAST_GAIN)
+        if len(choices) == 1 or self._trial.loop_cycles(loop, self.copies) <= enough:
+            return None
+        times = {
+            count: self._trial.loop_cycles(loop, {**self.copies, loop: count})
+            * (1 + _GAIN_PER_OP * size * (count - 1))
+            for count in choices
         }
-        good = [count for count in times if times[count] <= min(times.values()) * _GOOD_ENOUGH]
+        good = [
+            count for count in choices if times[count] <= min(times.values()) * (1 + _LEAST_GAIN)
+        ]
         # A count that divides the trips needs no test for the loop's end.
         count = next((each for each in good if counted and counted % each == 0), good[0])
-        if count > 1:
-            copies[loop], added[loop] = count, size * (count - 1)
-    return copies
+        return self._choose(loop, count, size)
+
+    def deepen(self) -> None:
+        """With spare buffers, a pipe that has slack in one loop can start early on the next."""
+        before = dict(self.copies)
+        innermost = [loop for loop in self.loops if not any(_inside_out(loop.body))]
+        is_nested = any(before[loop] > 1 for loop in self.loops if loop not in innermost)
+        if len(innermost) < 2 or is_nested or not (cycles := self._trial.kernel_cycles(before)):
+            return
+        for loop in innermost:
+            self._added[loop], counted = 0, self._estimates.counted_trips(loop)
+            choices = self._choices(loop, size := self._size(loop))
+            count = max((each for each in choices if counted and counted % each == 0), default=1)
+            self._choose(loop, max(count, before[loop]), size)
+        if (self._trial.kernel_cycles(self.copies) or cycles) > cycles * (1 - _LEAST_GAIN_IN_ALL):
+            self.copies = before
 
 
 def _inside_out(block: list[Statement]) -> Iterator[Loop]:
@@ -55,80 +98,7 @@ def _inside_out(block: list[Statement]) -> Iterator[Loop]:
             yield statement
 
 
-class _Trial:
-    """Times a few trips of a loop as if no two webs shared bytes, and extends that to all trips."""
-
-    def __init__(self, estimates: Estimates, webs: Sequence[Web]) -> None:
-        self._estimates = estimates
-        self._webs: dict[Step, dict[Web, bool]] = {}
-        """Whether the step writes it."""
-        self._turns_with: dict[Web, tuple[Loop, ...]] = {}
-        self.rotating: set[Loop] = set()
-        """Those with a web that passes between pipes and could have a second buffer."""
-        capacities = estimates.trace.target.capacities
-        for web in webs:
-            can_move = not web.is_pinned and not is_private(web.home)
-            has_room = can_move and 2 * len(web.home) <= capacities[web.memory]
-            self._turns_with[web] = web.loops if has_room else ()
-            if len({use.pipe for use in web.uses}) > 1:
-                self.rotating.update(self._turns_with[web])
-            for use in web.uses:
-                writes = self._webs.setdefault(use.step, {})
-                writes[web] = writes.get(web, False) or use.effect != "read"
-        self._copies: Mapping[Loop, int] = {}
-        self._turns: dict[Loop, int] = {}
-        self._free: dict[str, int] = {}
-        self._written: dict[_Buffer, int] = {}
-        self._touched: dict[_Buffer, int] = {}
-
-    def cycles(self, loop: Loop, copies: Mapping[Loop, int]) -> float:
-        self._copies, self._free, self._written, self._touched = copies, {}, {}, {}
-        trips, count, ends = self._estimates.trips(loop), copies.get(loop, 1), list[int]()
-        for trip in range(min(trips, (_ROUNDS + 1) * count + 1)):
-            self._turns[loop] = trip % count
-            self._run(loop.body)
-            ends.append(max(self._free.values(), default=0))
-        if len(ends) == trips:
-            return ends[-1]
-        return ends[-1] + (trips - len(ends)) * (ends[-1] - ends[-1 - count]) / count
-
-    def _run(self, block: list[Statement]) -> None:
-        for statement in block:
-            if isinstance(statement, Step):
-                self._step(statement)
-            elif isinstance(statement, Loop):
-                self._inner_loop(statement)
-            else:
-                self._run(self._estimates.likely_block(statement))
-
-    def _inner_loop(self, loop: Loop) -> None:
-        """After one round of its buffers, the other trips go at the pace of the busiest pipe."""
-        count, before = self._copies.get(loop, 1), dict(self._touched)
-        for trip in range(count):
-            self._turns[loop] = trip
-            self._run(loop.body)
-        busy = self._estimates.busy(loop.body)
-        rest = (self._estimates.trips(loop) - count) * max(busy.values(), default=0)
-        for pipe in busy:
-            self._free[pipe] += rest
-        for buffer, end in self._touched.items():
-            if end != before.get(buffer):
-                self._touched[buffer] += rest
-                if self._written.get(buffer, 0) > before.get(buffer, 0):
-                    self._written[buffer] += rest
-
-    def _step(self, step: Step) -> None:
-        free, written, touched = self._free, self._written, self._touched
-        buffers = [
-            ((web, tuple([self._turns.get(loop, 0) for loop in self._turns_with[web]])), writes)
-            for web, writes in self._webs.get(step, {}).items()
-        ]
-        end = free.get("S", 0)
-        for buffer, writes in buffers:
-            end = max(end, (touched if writes else written).get(buffer, 0))
-        for pipe, cycles in self._estimates.jobs(step):
-            free[pipe] = end = max(end, free.get(pipe, 0)) + cycles
-        for buffer, writes in buffers:
-            touched[buffer] = max(touched.get(buffer, 0), end)
-            if writes:
-                written[buffer] = end
+def _waits_for_replies(loop: Loop) -> bool:
+    """The scalar unit then stalls in each trip, so the next cannot start early."""
+    ops = (each.op for each in walk(loop.body) if isinstance(each.op, PTOOp))
+    return {"tpush", "tpop"} <= {op.mnemonic.split("_")[0] for op in ops}

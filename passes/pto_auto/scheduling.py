@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from ...dialects.pto.descriptors import allocated_type
-from ...dialects.pto.inlining import callee_of
 from ...dialects.pto_machine.targets import FLAG_IDS
-from ...dialects.walks import ops_in
-from ..pto_sync import Loop, Trace, defined_functions, memory_of, traces, walk
+from ..pto_sync import Branch, Loop, Trace, walk
 from .addresses import Addresses
 from .buffering import choose_copies
 from .estimates import Estimates, first_room
+from .kernels import auto_cores, traced_again
 from .liveness import Web, find_webs
 from .reordering import reorder
 from .spreading import Clock, Room, pack, spread
-from .tile_uses import TileUses, is_private
-from .unrolling import can_unroll, inline_only_trip, unroll
+from .tile_uses import TileUses, is_local, is_private
+from .unrolling import can_unroll, inline_only_arm, inline_only_trip, unroll
 
 
 @dataclass(frozen=True)
@@ -52,16 +50,8 @@ class PtoSchedule(ModulePass):
             raise ValueError(f"expected a growth of at least 0, found {self.growth}")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        functions = defined_functions(op)
-        calls = {call: callee_of(call, functions) for call in ops_in(op, CallOp)}
-        kernels = [traces(each) for each in functions if each not in calls.values()]
-        shared = {memory for cores in kernels for core in cores for memory in _reached(core)}
-        for cores in kernels:
-            if not any(core.has_flags for core in cores):
-                own = _own_functions(cores[0].function, calls)
-                for at, core in enumerate(cores):
-                    # The code of one kind of core may lie in the other's loops.
-                    self._schedule(_Core(_traced_again(core) if at else core, own, shared))
+        for core in auto_cores(op):
+            self._schedule(_Core(*core))
 
     def _schedule(self, core: _Core) -> None:
         if any(op.mnemonic != "declare_tile" for op in core.trace.private):
@@ -74,32 +64,9 @@ class PtoSchedule(ModulePass):
                 places.update(zip(webs, spread(webs, room, clock), strict=True))
         reorder(core.uses, core.estimates, places)
         Addresses().move(places)
-
-
-def _own_functions(kernel: FuncOp, calls: Mapping[CallOp, FuncOp]) -> list[FuncOp]:
-    """With each callee that runs only as it does here: a public one may be launched by name."""
-    own, counts = [kernel], Counter(calls.values())
-    for caller in own:
-        for call in (each for each in ops_in(caller, CallOp) if counts[calls[each]] == 1):
-            passed = set(call.operands).intersection(caller.args)
-            only_passes_on = len(passed) == len(call.operands) and call.parent_op() is kernel
-            if only_passes_on or calls[call].sym_visibility == StringAttr("private"):
-                own.append(calls[call])
-    return own
-
-
-def _is_local(memory: str, core: Trace) -> bool:
-    return (memory == "vec") == (core.kind == "vector")
-
-
-def _reached(core: Trace) -> set[str]:
-    """The memories of other cores that it touches."""
-    touched = {memory_of(touch.access.part) for step in core.steps for touch in step.touches}
-    return {memory for memory in touched if not _is_local(memory, core)}
-
-
-def _traced_again(core: Trace) -> Trace:
-    return next(each for each in traces(core.function) if each.kind == core.kind)
+        for statement in reversed(list(walk(core.trace.body))):
+            if isinstance(statement, Branch) and core.uses.can_change(statement.op):
+                inline_only_arm(statement)
 
 
 class _Core:
@@ -111,7 +78,7 @@ class _Core:
         self.memories: dict[str, tuple[list[Web], Room]] = {}
         """Those that no other core touches."""
         for memory, capacity in trace.target.capacities.items():
-            if _is_local(memory, trace) and memory not in shared:
+            if is_local(memory, trace) and memory not in shared:
                 reserved = [taken for name, taken in self.uses.reserved if name == memory]
                 self.memories[memory] = (
                     [],
@@ -122,7 +89,7 @@ class _Core:
             self.memories[web.memory][0].append(web)
 
     def _changed(self) -> _Core:
-        return _Core(_traced_again(self.trace), self._functions, self._shared)
+        return _Core(traced_again(self.trace), self._functions, self._shared)
 
     def with_addresses(self) -> _Core:
         """In each memory where all tiles fit. Copies of an allocation are then the same bytes."""

@@ -173,10 +173,15 @@ def _sharing_costs(webs: Sequence[Web], clock: Clock) -> _Array:
     gaps = (starts - stops[:, None]).astype(np.float32)
     is_later = gaps >= 0
     gaps = np.where(is_later, gaps, np.maximum(gaps + periods, 0))
+    # One that is live around a loop may be dead for part of each trip, but only just.
+    own = passes.diagonal()
+    is_inside = ~is_later & ~is_later.T & (passes == own[:, None]) & (passes < own)
+    passes = np.where(is_inside, own, np.where(is_later | (periods > 0), passes, 0))
+    gaps[is_inside] = 0
     losses = (leads + lags[:, None] + 1).astype(np.float32)
     nearness = np.square(losses / (losses + gaps))
     losses[first_pipes == last_pipes[:, None]] = _BARRIER_CYCLES
-    costs = losses * nearness * np.where(is_later | (periods > 0), passes, 0)
+    costs = losses * nearness * passes
     np.fill_diagonal(costs, 0)
     costs += costs.T
     return np.ceil(costs * (_LARGEST_COST / max(float(costs.max()), 1))).astype(np.int64)

@@ -9,8 +9,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.pto import PTOOp, constant_of
 from ...dialects.pto.elements import is_element
+from ...dialects.pto.handshakes import is_handshake
 from ...dialects.walks import ops_in
-from ..pto_sync import Loop, Trace
+from ..pto_sync import Branch, Loop, Trace
 from ..pto_sync.symbols import bounds
 
 _LARGEST_STEP = 1 << 40
@@ -27,9 +28,11 @@ def can_unroll(loop: Loop, trace: Trace) -> bool:
     if not isinstance(op, scf.ForOp) or op.lb.type != IndexType():
         return False
     low, high = bounds(trace.values[op.step])
-    carries_scalars = all(each == IndexType() or is_element(each) for each in op.result_types)
+
     return (
-        max(-low, high) <= _LARGEST_STEP and carries_scalars and all(map(_can_repeat, ops_in(op)))
+        max(-low, high) <= _LARGEST_STEP
+        and _gives_scalars(op)
+        and all(map(_can_repeat, ops_in(op)))
     )
 
 
@@ -87,8 +90,30 @@ def unroll(loop: scf.ForOp, copies: int, *, is_exact: bool) -> None:
 
 def inline_only_trip(loop: scf.ForOp) -> None:
     """Sets and waits can then come right next to the ops that they are for."""
-    end = loop.body.block.last_op
-    assert end
-    Rewriter.inline_block(loop.body.block, InsertPoint.before(loop), (loop.lb, *loop.iter_args))
-    Rewriter.replace_op(loop, [], end.operands)
-    Rewriter.erase_op(end)
+    _replace_with(loop, loop.body.block, (loop.lb, *loop.iter_args))
+
+
+def inline_only_arm(branch: Branch) -> None:
+    """Likewise, for a test such as `i == 0` that is settled in a copy of a loop's body."""
+    op, holds = branch.op, branch.condition
+    if not (isinstance(op, scf.IfOp) and isinstance(holds, int) and _gives_scalars(op)):
+        return
+    taken, other = op.regions if holds else reversed(op.regions)
+    if not any(isinstance(each, PTOOp) and is_handshake(each) for each in other.walk()):
+        _replace_with(op, taken.first_block, ())
+
+
+def _replace_with(op: Operation, block: Block | None, arguments: Sequence[SSAValue]) -> None:
+    results: Sequence[SSAValue] = ()
+    if block:
+        end = block.last_op
+        assert end
+        Rewriter.inline_block(block, InsertPoint.before(op), arguments)
+        results = tuple(end.operands)
+        Rewriter.erase_op(end)
+    Rewriter.replace_op(op, [], results)
+
+
+def _gives_scalars(op: Operation) -> bool:
+    """A tile that is passed on gets a valid shape of its own, which inlining would lose."""
+    return all(each == IndexType() or is_element(each) for each in op.result_types)
