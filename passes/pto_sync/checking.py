@@ -81,10 +81,8 @@ def _races(ordering: Ordering, at: int, assumed: list[Conflict]) -> Iterator[tup
     events, unordered = ordering.events, ordering.unordered(at)
     if (later := ordering.event_at[at]) is None or not unordered:
         return
-    levels = (0, *range(events.depth, 0, -1))
-    for own in events.on_pipe.values():
-        groups = (unordered & own & events.level(level) for level in levels)
-        for bit, strict in (each for bits in groups for each in events.conflicts(later, bits)):
+    for groups in events.by_pipe_and_level(later, unordered):
+        for bit, strict in (each for _, bits in groups for each in events.conflicts(later, bits)):
             if conflict := events.conflict(later, bit, trusting=True):
                 yield bit, conflict
                 break

@@ -163,7 +163,9 @@ class Conditions:
 
     def _limited(self, items: list[tuple[Symbolic, tuple[int, int]]]) -> Known:
         tests = [item for item in items if item[0] in self._thresholds]
-        tests.sort(key=lambda item: sorted(item[0].terms.items(), reverse=True), reverse=True)
+        if len(tests) > self._memory:
+            # Those of the latest atoms stay, which belong to the innermost loops.
+            tests.sort(key=lambda item: sorted(item[0].terms.items(), reverse=True), reverse=True)
         return frozenset(items).difference(tests[self._memory :])
 
     def turn(self, loop: Loop, known: Known, *, is_first: bool) -> Iterator[tuple[bool, Known]]:

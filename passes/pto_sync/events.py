@@ -5,12 +5,12 @@ those loops that stands for all its runs in earlier trips.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
-from ...dialects.pto_machine.actions import Access, TilePart, Work
+from ...dialects.pto_machine.actions import TilePart, Work
 from ...dialects.pto_machine.targets import CHAINED_BYTES
-from .aliasing import EVERYWHERE, Across, Aliasing, dense_bytes, is_empty, memory_of, span_of
+from .aliasing import EVERYWHERE, Across, Aliasing, dense_bytes, is_empty, span_of
 from .neighbours import FREED
 from .paths import Node
 from .statements import Loop, Step, Touch, Trace, touches_of
@@ -28,6 +28,13 @@ class Conflict(NamedTuple):
 
 
 _Span = tuple[str, int, int]
+
+
+class _Marked(NamedTuple):
+    touch: Touch
+    span: _Span
+    """In global memory, it counts arguments."""
+    dense: range
 
 
 class Events:
@@ -55,7 +62,10 @@ class Events:
             for loop in step.loops:
                 self.in_loop[loop] = self.in_loop.get(loop, 0) | 1 << at
         self.on_pipe = {pipe: bits * self._repeat for pipe, bits in self.on_pipe.items()}
-        self._touches = [touches_of(*event) for event in self.all]
+        self._touches = [
+            [self._marked(each) for each in touches_of(*event) if not is_empty(each.access.part)]
+            for event in self.all
+        ]
         self.suspects = self._find_suspects()
         """For each event, the bits that it may conflict with. `conflicts` thins these out."""
 
@@ -64,17 +74,15 @@ class Events:
             return self._firsts[node.step] + self._works[node.step].index(node.action)
         return None
 
-    def _span(self, touch: Touch) -> _Span:
+    def _marked(self, touch: Touch) -> _Marked:
         if isinstance(part := touch.access.part, TilePart):
-            return part.memory, *span_of(part)
+            return _Marked(touch, (part.memory, *span_of(part)), dense_bytes(part))
         is_apart = isinstance(part.argument, int) and not self._trace.arguments_may_overlap
-        return "gm", *((part.argument, part.argument + 1) if is_apart else EVERYWHERE)
+        start, stop = (part.argument, part.argument + 1) if is_apart else EVERYWHERE
+        return _Marked(touch, ("gm", start, stop), range(0))
 
     def _find_suspects(self) -> list[int]:
-        spans = [
-            [(self._span(touch), touch.access) for touch in each if not is_empty(touch.access.part)]
-            for each in self._touches
-        ]
+        spans = [[(span, touch.access) for touch, span, _ in each] for each in self._touches]
         users: dict[_Span, list[int]] = {}
         for at, each in enumerate(spans):
             for span, access in each:
@@ -101,44 +109,70 @@ class Events:
             suspects.append(found * self._repeat)
         return suspects
 
+    def by_pipe_and_level(self, later: int, bits: int) -> Iterator[list[tuple[int, int]]]:
+        """Each pipe's bits: of this trip, then of earlier ones from the innermost loop out."""
+        loops, whole = self.all[later].step.loops, (1 << self.count) - 1
+        levels, before = list[tuple[int, int]](), bits & whole
+        for level in range(self.depth, 0, -1):
+            found = bits >> self.count * level & whole
+            carried = found & self.in_loop[loops[level - 1]] if level <= len(loops) else 0
+            levels += [(level, carried << self.count * level)] if carried else []
+            before |= found ^ carried
+        for own in self.on_pipe.values():
+            yield [
+                (level, mine) for level, group in [(0, before), *levels] if (mine := group & own)
+            ]
+
     def conflicts(
         self, later: int, bits: int, *, on_chip: bool = False
     ) -> Iterator[tuple[int, Conflict]]:
         """Those among some of an event's suspects, from the highest bit down."""
         while bits:
             bits ^= 1 << (bit := bits.bit_length() - 1)
+            bit = bit if self._across(later, bit) else bit % self.count
             known = self._confirmed.get((later, bit))
             if conflict := known or self.conflict(later, bit, on_chip=on_chip):
                 self._confirmed[later, bit] = conflict
                 yield bit, conflict
             elif not on_chip:
-                self.suspects[later] &= ~(1 << bit)
+                self.clear(later, bit)
+
+    def clear(self, later: int, bit: int) -> None:
+        """A bit of this trip goes together with those of the loops that have ended since."""
+        is_carried = bit >= self.count
+        for each in [bit] if is_carried else range(bit, self.count * (self.depth + 1), self.count):
+            if is_carried or not self._across(later, each):
+                self.suspects[later] &= ~(1 << each)
 
     def conflict(
         self, later: int, bit: int, *, on_chip: bool = False, trusting: bool = False
     ) -> Conflict | None:
-        level, earlier = divmod(bit, self.count)
-        across = self.across(earlier, later, level)
-        first, second = self.all[earlier], self.all[later]
-        for a in self._touches[earlier]:
-            for b in self._touches[later]:
-                modes = a.access.mode, b.access.mode
-                if (
-                    modes not in (("read", "read"), ("atomic", "atomic"))
-                    and a.access.role != FREED
-                    and not (on_chip and memory_of(a.access.part) == "gm")
-                    and self._aliasing.may_overlap(a, b, across, trusting=trusting)
-                    and not _is_exempt(first, a.access, second, b.access)
-                ):
-                    return Conflict(a, b, across)
+        earlier, across = bit % self.count, self._across(later, bit)
+        for a, b in product(self._touches[earlier], self._touches[later]):
+            (memory, start, stop), (other, other_start, other_stop) = a.span, b.span
+            if memory != other or stop <= other_start or other_stop <= start:
+                continue
+            modes = a.touch.access.mode, b.touch.access.mode
+            if (
+                modes not in (("read", "read"), ("atomic", "atomic"))
+                and a.touch.access.role != FREED
+                and not (on_chip and memory == "gm")
+                and not _is_exempt(a, b, self._touches[later])
+                and (
+                    (a.dense and b.dense)
+                    or self._aliasing.may_overlap(a.touch, b.touch, across, trusting=trusting)
+                )
+            ):
+                return Conflict(a.touch, b.touch, across)
         return None
 
-    def across(self, earlier: int, later: int, level: int) -> Across | None:
+    def _across(self, later: int, bit: int) -> Across | None:
+        level, earlier = divmod(bit, self.count)
         loops = self.all[earlier].step.loops[:level]
-        return Across(loops[-1]) if level and loops[-1] in self.all[later].step.loops else None
+        return Across(loops[-1]) if loops and loops[-1] in self.all[later].step.loops else None
 
-    def level(self, level: int) -> int:
-        return (1 << self.count) - 1 << self.count * level
+    def at_all_levels(self, bit: int) -> int:
+        return self._repeat << bit % self.count
 
     def aged(self, bits: int, loop: Loop, depth: int) -> int:
         """The same runs, once the next trip of a loop at this depth has begun."""
@@ -149,22 +183,18 @@ class Events:
         return bits | moved << self.count * depth
 
 
-def _is_exempt(earlier: Event, written: Access, later: Event, access: Access) -> bool:
+def _is_exempt(earlier: _Marked, later: _Marked, all_later: Sequence[_Marked]) -> bool:
     """The two hazards within a pipe that ptoas leaves without a barrier."""
-    if (
-        earlier.work.pipe != later.work.pipe
-        or written.mode != "write"
-        or memory_of(access.part) == "gm"
-    ):
+    (first, pipe, written), (second, other_pipe, access) = earlier.touch, later.touch
+    if pipe != other_pipe or written.mode != "write" or later.span[0] == "gm":
         return False
-    if earlier.step.op.name == later.step.op.name == "pto.tload":
+    if first.op.name == second.op.name == "pto.tload":
         return True
-    if later.work.pipe != "V" or "tmp" in (written.role, access.role):
-        return False
-    chained = dense_bytes(written.part)
-    reads = (each for each in later.work.accesses if each.mode == "read" and each.role != "tmp")
+    alike = (each.touch.access for each in all_later if each.dense == earlier.dense)
     return (
-        len(chained) > CHAINED_BYTES
-        and dense_bytes(access.part) == chained
-        and any(dense_bytes(each.part) == chained for each in reads)
+        pipe == "V"
+        and "tmp" not in (written.role, access.role)
+        and len(earlier.dense) > CHAINED_BYTES
+        and later.dense == earlier.dense
+        and any(each.mode == "read" and each.role != "tmp" for each in alike)
     )

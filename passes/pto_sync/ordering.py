@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from ...dialects.pto_machine.actions import (
     Barrier,
-    Flag,
     GetToken,
     ReleaseToken,
     SetFlag,
@@ -38,18 +37,25 @@ def _meet(first: State, second: State) -> State:
     )
 
 
-class Ordering:
-    """A `standing` flag whose wait and next set are muted stays up, with what it knew."""
+def _expiries(nodes: Sequence[Node]) -> dict[object, int]:
+    """For each token, a node after which none takes it."""
+    ends = {node.loop: at for at, node in enumerate(nodes)}
+    expiries: dict[object, int] = {}
+    for at, node in enumerate(nodes):
+        if node.step and isinstance(node.action, GetToken):
+            last = max(ends.get(loop, at) for loop in node.step.loops) if node.step.loops else at
+            expiries[node.action.id] = max(last, at)
+    return expiries
 
-    def __init__(
-        self, nodes: Sequence[Node], events: Events, standing: Collection[Flag] = ()
-    ) -> None:
-        self._standing = set(standing)
+
+class Ordering:
+    def __init__(self, nodes: Sequence[Node], events: Events) -> None:
         self.nodes, self.events = nodes, events
         self.event_at = [events.of_node(node) for node in nodes]
         self._own = [pipe_of(node.action) if node.action else "" for node in nodes]
         self._pipes = {"S", *filter(None, self._own)}
         self._muted: set[int] = set()
+        self._expiries = _expiries(nodes)
         self.states = {0: State(0, dict.fromkeys(self._pipes, 0))}
         """As each node is reached."""
         self.states |= self._spread([0], lambda at, state: True) or {}
@@ -99,7 +105,7 @@ class Ordering:
         node, pipe, (issued, known) = self.nodes[at], self._own[at], state
         action, event = node.action, self.event_at[at]
         if action is None:
-            return self._aged(state, node.loop) if node.loop and not node.is_skip else state
+            return self._aged(at, state, node.loop) if node.loop and not node.is_skip else state
         if event is not None:
             issued |= 1 << event
         if isinstance(action, Work) and pipe != "S":
@@ -107,9 +113,7 @@ class Ordering:
         known, done = dict(known), issued & self.events.on_pipe.get(pipe, 0)
         learnt = issued if drains_all(action) else done if pipe == "S" else 0
         if isinstance(action, WaitFlag):
-            learnt |= (
-                known[action.flag] if action.flag in self._standing else known.pop(action.flag)
-            )
+            learnt |= known.pop(action.flag)
         elif isinstance(action, Barrier):
             learnt |= done
         elif isinstance(action, GetToken) and action.mode == 0 and isinstance(action.id, int):
@@ -119,19 +123,18 @@ class Ordering:
         # All that is issued from here on knows what the scalar unit knows.
         for each in self._pipes - node.held if pipe == "S" else (pipe,):
             known[each] |= learnt
-        if isinstance(action, SetFlag) and not (
-            at in self._muted and action.flag in self._standing
-        ):
+        if isinstance(action, SetFlag):
             known[action.flag] = known[pipe] | done
-        elif isinstance(action, ReleaseToken) and isinstance(action.id, int):
+        elif isinstance(action, ReleaseToken) and at not in self._muted:
             known[action.id] = known.get(action.id, 0) | known[pipe] | done
         return State(issued, known)
 
-    def _aged(self, state: State, loop: Loop) -> State:
+    def _aged(self, at: int, state: State, loop: Loop) -> State:
         aged, depth = self.events.aged, len(loop.trip.loops)
         issued = aged(state.issued, loop, depth)
+        holders = (each for each in state.known if self._expiries.get(each, at) >= at)
         return State(
-            issued, {each: issued & ~aged(state.pending(each), loop, depth) for each in state.known}
+            issued, {each: issued & ~aged(state.pending(each), loop, depth) for each in holders}
         )
 
     def skipped_loops(self, at: int, bit: int) -> Iterator[Loop]:
@@ -143,7 +146,10 @@ class Ordering:
         pipe = self._own[at]
 
         def is_pending(index: int) -> bool:
-            return bool(self._after(index, self.states[index]).pending(pipe) >> bit & 1)
+            return bool(
+                self._after(index, self.states[index]).pending(pipe)
+                & self.events.at_all_levels(bit)
+            )
 
         while earlier := [
             each for each in predecessors.get(at, ()) if each < at and is_pending(each)

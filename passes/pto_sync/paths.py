@@ -113,9 +113,10 @@ class Paths:
     def _block(self, block: list[Statement], front: _Front) -> _Front:
         for statement in block:
             if isinstance(statement, Step):
+                count = len(front)
                 for action in statement.actions:
                     front = [new for old in front for new in self._action(statement, action, *old)]
-                if len(front) == 1:
+                if len(front) <= count:
                     continue
             elif isinstance(statement, Loop):
                 front = self._loop(statement, front)

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from xdsl.dialects.func import CallOp
 
-from ...dialects.pto_machine.actions import Barrier, Flag, SetFlag, WaitFlag
+from ...dialects.pto_machine.actions import (
+    Action,
+    Barrier,
+    Flag,
+    GetToken,
+    ReleaseToken,
+    SetFlag,
+    WaitFlag,
+    Work,
+)
 from ...dialects.pto_machine.layouts import Number
+from ...dialects.pto_machine.targets import BUFFER_TOKENS, PIPES
 from .statements import Loop, Scope, Statement, Step, Trace, walk
 
 
@@ -54,8 +64,8 @@ class Sync:
     set: Gap
     wait: Gap
     depth: int = 1
-    is_hoisted: bool = False
-    """Whether one of the ops that it is for lies deeper than its run."""
+    hoists: tuple[bool, bool] = (False, False)
+    """Whether the ops that its wait and its set are for lie deeper than its run."""
     id: int = 0
 
     @property
@@ -88,7 +98,7 @@ class Part(NamedTuple):
     sync: Sync | None = None
 
 
-_ORDER = (SetFlag, WaitFlag, Barrier)
+_ORDER = (SetFlag, Barrier, WaitFlag)
 """Within a gap. It keeps a set from queueing behind a wait."""
 
 
@@ -97,7 +107,7 @@ class Outline:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self._runs: list[Run] = []
+        self._runs: dict[Statement | None, list[Run]] = {}
         self._before: dict[Step, Gap] = {}
         self._ranks = count()
         self.top = self._survey(trace.body, None, None, ())
@@ -109,7 +119,8 @@ class Outline:
         parent: Gap | None,
         loops: tuple[Loop, ...],
     ) -> Run:
-        self._runs.append(run := Run(block, list(_flattened(block)), owner, parent, loops))
+        run = Run(block, list(_flattened(block)), owner, parent, loops)
+        self._runs.setdefault(owner, []).append(run)
         for at, statement in enumerate(run.statements):
             run.ranks.append(next(self._ranks))
             if isinstance(statement, Step | Scope):
@@ -129,32 +140,52 @@ class Outline:
             (around[gap.run], gap) for gap in outwards(self._before[second]) if gap.run in around
         )
 
-    def by_gap(self, syncs: Sequence[Sync]) -> dict[Gap, list[Part]]:
-        parts = [part for sync in syncs for part in sync.parts()]
-        start, end = Gap(self.top, 0), Gap(self.top, len(self.top.statements))
-        for flag in standing_flags(syncs):
-            parts += (Part(start, SetFlag(flag)), Part(end, WaitFlag(flag)))
-        found: dict[Gap, list[Part]] = {}
-        for part in sorted(parts, key=lambda part: _ORDER.index(type(part.action))):
-            found.setdefault(part.gap, []).append(part)
-        return found
+    def runs_in(self, statement: Statement) -> list[Run]:
+        return self._runs.get(statement, [])
 
-    def splice(self, syncs: Sequence[Sync]) -> dict[Step, Part]:
-        """Makes the trace what it would be with just these."""
-        parts, steps = self.by_gap(syncs), dict[Step, Part]()
-        for run in self._runs:
+    def ends_of(self, flag: Flag) -> tuple[Part, Part]:
+        """For a standing flag. Its first set is issued after the first work of other pipes."""
+        statements = self.top.statements
+        at = next(at for at, each in enumerate(statements) if not _leaves_idle(each, flag.source))
+        first, last = Gap(self.top, at), Gap(self.top, len(statements))
+        return Part(first, SetFlag(flag)), Part(last, WaitFlag(flag))
+
+    def splice(self, syncs: Iterable[Sync]) -> dict[Step, Sync]:
+        """Makes the trace order its steps as these would."""
+        parts, steps = by_gap(part for sync in syncs for part in sync.parts()), dict[Step, Sync]()
+        for run in chain.from_iterable(self._runs.values()):
             run.block.clear()
             for at in range(len(run.ranks)):
-                for part in parts.get(Gap(run, at), ()):
-                    steps[step := Step(self.trace.function, [part.action], run.loops, {})] = part
+                for _, action, sync in parts.get(Gap(run, at), ()):
+                    assert sync
+                    actions = [_as_token(action) if sync.is_standing else action]
+                    steps[step := Step(self.trace.function, actions, run.loops, {})] = sync
                     run.block.append(step)
                 run.block += run.statements[at : at + 1]
         return steps
 
 
-def standing_flags(syncs: Iterable[Sync]) -> list[Flag]:
-    standing = (sync for sync in syncs if sync.is_standing)
-    return sorted({sync.flag(turn) for sync in standing for turn in range(sync.depth)})
+def _leaves_idle(statement: Statement, pipe: str) -> bool:
+    if not isinstance(statement, Step):
+        return False
+    return all(isinstance(each, Work) and each.pipe != pipe for each in statement.actions)
+
+
+def _as_token(action: SetFlag | WaitFlag | Barrier) -> Action:
+    """A token orders as a standing flag does, and needs no set before its loop."""
+    assert not isinstance(action, Barrier)
+    source, destination, id = action.flag
+    number = ((id + BUFFER_TOKENS) * len(PIPES) + PIPES.index(source)) * len(PIPES)
+    number += PIPES.index(destination)
+    is_set = isinstance(action, SetFlag)
+    return ReleaseToken(source, number, 0) if is_set else GetToken(destination, number, 0)
+
+
+def by_gap(parts: Iterable[Part]) -> dict[Gap, list[Part]]:
+    found: dict[Gap, list[Part]] = {}
+    for part in sorted(parts, key=lambda part: _ORDER.index(type(part.action))):
+        found.setdefault(part.gap, []).append(part)
+    return found
 
 
 def outwards(gap: Gap | None) -> Iterator[Gap]:

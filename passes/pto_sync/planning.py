@@ -15,7 +15,8 @@ from .checking import MEMORIES, unfold
 from .events import Conflict, Events
 from .flag_ids import assign_ids
 from .ordering import Ordering
-from .plan import Gap, Outline, Part, Sync, standing_flags
+from .pacing import in_best_order
+from .plan import Gap, Outline, Part, Sync, by_gap
 from .statements import Branch, Loop, Step, Trace, walk
 
 _MAX_DEPTH = 4
@@ -33,7 +34,7 @@ class _Planner:
         self._syncs: list[Sync] = []
         self._tried: set[tuple[str, str, Gap, Gap, int]] = set()
         self._spare_ids = count(FLAG_IDS, _MAX_DEPTH)
-        self._parts: dict[Step, Part] = {}
+        self._spliced: dict[Step, Sync] = {}
         self._events: Events | None = None
 
     def plan(self, reserved: Collection[Flag]) -> dict[Gap, list[Part]]:
@@ -41,21 +42,25 @@ class _Planner:
         self._add(self._analyse(MEMORIES[-1:]), on_chip=True)
         while self._add(ordering := self._analyse(MEMORIES[-1:]), on_chip=False):
             pass
-        statements = walk(self._trace.body)
-        is_conditional = any(isinstance(each, Branch | Loop) for each in statements)
-        self._prune(self._analyse(MEMORIES) if is_conditional else ordering)
+        self._prune(ordering)
+        if any(isinstance(each, Branch | Loop) for each in walk(self._trace.body)):
+            self._prune(self._analyse(MEMORIES))
         self._syncs, is_as_planned = assign_ids(self._syncs, reserved)
         if not is_as_planned:
             self._prune(self._analyse(MEMORIES))
-        return self._outline.by_gap(self._syncs)
+        parts = [part for sync in self._syncs for part in sync.parts()]
+        standing = (sync for sync in self._syncs if sync.is_standing)
+        for flag in sorted({sync.flag(turn) for sync in standing for turn in range(sync.depth)}):
+            parts += self._outline.ends_of(flag)
+        return in_best_order(self._outline, by_gap(parts))
 
     def _analyse(self, memories: tuple[int, ...]) -> Ordering:
-        self._parts = self._outline.splice(self._syncs)
+        self._spliced = self._outline.splice(self._syncs)
         attempts = (unfold(self._trace.body, memory) for memory in memories)
         if not (paths := next(filter(None, attempts), None)):
             raise findings.too_many_paths(self._trace)
         self._events = self._events or Events(self._trace, paths.nodes, self._aliasing)
-        return Ordering(paths.nodes, self._events, standing_flags(self._syncs))
+        return Ordering(paths.nodes, self._events)
 
     def _add(self, ordering: Ordering, *, on_chip: bool) -> bool:
         """Whether anything was unordered."""
@@ -76,20 +81,18 @@ class _Planner:
 
     def _remedies(self, events: Events, later: int, bits: int, on_chip: bool) -> Iterator[Sync]:
         """For each pipe, and for each loop that can carry a conflict: the latest such op."""
-        for own in events.on_pipe.values():
+        for groups in events.by_pipe_and_level(later, bits):
             covered = 0
-            for level in (0, *range(events.depth, 0, -1)) if bits & own else ():
+            for level, group in groups:
                 if 0 < level <= covered:
                     break
-                group = bits & own & events.level(level)
                 for bit, conflict in events.conflicts(later, group, on_chip=on_chip):
                     if sync := self._remedy(conflict):
-                        if not conflict.across:
-                            covered = max(covered, len(sync.wait.run.loops))
+                        covered = covered if level else len(sync.wait.run.loops)
                         yield sync
                         break
                     # Both lie in one call of a function that has flags of its own.
-                    events.suspects[later] &= ~(1 << bit)
+                    events.clear(later, bit)
 
     def _remedy(self, conflict: Conflict) -> Sync | None:
         earlier, later, across = conflict
@@ -97,9 +100,9 @@ class _Planner:
         run, pipes = first.run, (earlier.pipe, later.pipe)
         if first.at >= second.at and not (across and across.loop in run.loops):
             return None
-        is_hoisted = run.statements[second.at] is not later.step
-        is_hoisted |= run.statements[first.at] is not earlier.step
-        sync = Sync(*pipes, first.next, second, is_hoisted=is_hoisted)
+        holders = run.statements[second.at], run.statements[first.at]
+        hoists = holders[0] is not later.step, holders[1] is not earlier.step
+        sync = Sync(*pipes, first.next, second, hoists=hoists)
         if sync.is_barrier:
             sync.set = second
         elif across and first.at < second.at:
@@ -133,10 +136,10 @@ class _Planner:
 
     def _prune(self, ordering: Ordering) -> None:
         """Those that hold back the most go first, since each may be implied by the others."""
-        nodes: dict[Sync | None, list[int]] = {sync: [] for sync in (None, *self._syncs)}
+        nodes: dict[Sync, list[int]] = {sync: [] for sync in self._syncs}
         for at, node in enumerate(ordering.nodes):
-            if node.step in self._parts:
-                nodes[self._parts[node.step].sync].append(at)
+            if node.step in self._spliced:
+                nodes[self._spliced[node.step]].append(at)
         by_harm = sorted(self._syncs, key=_harm, reverse=True)
         removed = {sync for sync in by_harm if ordering.mute(nodes[sync])}
         self._syncs = [sync for sync in self._syncs if sync not in removed]
@@ -146,15 +149,19 @@ def _identity(sync: Sync) -> tuple[str, str, Gap, Gap, int]:
     return sync.source, sync.destination, sync.set, sync.wait, sync.depth
 
 
-def _harm(sync: Sync) -> tuple[bool, bool, bool, bool]:
-    return sync.source == "ALL", sync.is_hoisted, sync.depth == 1, sync.is_standing
+def _harm(sync: Sync) -> tuple[bool, ...]:
+    return sync.source == "ALL", *sync.hoists, sync.depth == 1, sync.is_standing
 
 
 def _without_dominated(syncs: list[Sync]) -> Iterator[Sync]:
-    """A flag adds nothing if another of its kind is set no earlier and waited for no later."""
+    """A flag adds nothing if another of its kind is set no earlier and waited for no later.
+
+    One with a hoisted wait may yet be pruned, so it stands in for none with a later wait.
+    """
     latest: dict[object, int] = {}
-    for sync in sorted(syncs, key=lambda each: (each.wait.rank, -each.set.rank, each.is_hoisted)):
+    for sync in sorted(syncs, key=lambda each: (each.wait.rank, -each.set.rank, each.hoists)):
         kind = sync.source, sync.destination, sync.wait.run, sync.is_standing, sync.depth
-        if latest.get(kind, -1) < sync.set.at:
-            latest[kind] = sync.set.at
+        here = *kind, sync.wait.at
+        if max(latest.get(kind, -1), latest.get(here, -1)) < sync.set.at:
+            latest[here if sync.hoists[0] else kind] = sync.set.at
             yield sync

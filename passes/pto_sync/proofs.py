@@ -45,7 +45,7 @@ def is_nonnegative(number: Number, facts: Facts) -> bool:
 
 
 def is_nonzero(number: Number, facts: Facts) -> bool:
-    return _Prover(facts, 8 * _EFFORT).is_nonzero(number)
+    return _Prover(facts, 3 * _EFFORT).is_nonzero(number)
 
 
 class _Prover:
