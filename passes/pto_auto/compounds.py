@@ -1,7 +1,7 @@
 """The pairs of vector ops that one op can stand for, with the same bits.
 
 Sums, products, maxima and minima may swap their operands, since every NaN that they make is the
-same one and −0 ranks below +0.
+same one and −0 ranks below +0. `taddrelu` has no row, because ptoas 0.80 cannot compile it.
 """
 
 from collections.abc import Iterator
@@ -32,7 +32,6 @@ COMPOUNDS = [
     Compound("tadds", "tadd", "taddsc", other="b"),
     Compound("tsubs", "tadd", "tsubsc", other="b"),
     Compound("tmuls", "tadd", "taxpy", other="d"),
-    Compound("tadd", "trelu", "taddrelu"),
     *(Compound(f"t{axis}expandsub", "texp", f"t{axis}expandexpdif") for axis in ("row", "col")),
     *(
         Compound(f"t{axis}expand", f"t{name}", f"t{axis}expand{name}", other="a", renamed="b")

@@ -28,10 +28,10 @@ _REACH = 64
 class PtoFuseOps(ModulePass):
     """Replaces two vector ops by one, where only the second reads what the first writes.
 
-    The results are `taddc`, `tsubc`, `taddsc`, `tsubsc`, `taxpy`, `taddrelu`, and the row and
-    column broadcasts with an operator, `expdif` included. A `tmov` goes if its reader can take the
-    source, or if the source's writer can write the destination. Each gives the bits of the two ops
-    for every input. A kernel that has flags is left alone.
+    The results are `taddc`, `tsubc`, `taddsc`, `tsubsc`, `taxpy`, and the row and column
+    broadcasts with an operator, `expdif` included. A `tmov` goes if its reader can take the source,
+    or if the source's writer can write the destination. Each gives the bits of the two ops for
+    every input. A kernel that has flags is left alone.
     """
 
     name = "pto-fuse-ops"

@@ -32,16 +32,8 @@ def _tile(element: Attribute, rows: int, cols: int) -> TileType:
     return TileType(TileFields("vec", element, shape, shape))
 
 
-def _like(role: str, rows: int | None = None) -> _Rule:
-    def rule(op: PTOOp) -> TileType:
-        tile = _type(op, role)
-        return _tile(tile.element, rows or tile.shape[0], tile.shape[1])
-
-    return rule
-
-
 def _alike(role: str) -> _Rule:
-    """With the same valid region too, as far as that is static."""
+    """With that operand's shape, and the largest valid region that it can have."""
 
     def rule(op: PTOOp) -> TileType:
         tile = _type(op, role)
@@ -62,6 +54,16 @@ def _for_prelu(op: PTOOp) -> TileType:
     rows, cols = _most_valid(_type(op, "d"))
     valid = rows, -(-cols // MASK_BITS)
     return TileType(_tile(i8, rows + 1, valid[1]).data._replace(valid=valid))
+
+
+def _for_remainder(op: PTOOp) -> TileType:
+    """Room for rows of whole repeats and for a mask. No less than ptoas takes for any width."""
+    d = _type(op, "d")
+    width = d.shape[1] + -d.shape[1] % 64
+    more = 2 * width if element_name(d.element) != "f32" else 0
+    if op.option("precisionType") == "high_precision":
+        more = min(13 * width, 4 * width + 5120)
+    return _tile(d.element, 1, width + more + width // 32 + 8)
 
 
 def _for_conversion(op: PTOOp) -> TileType | None:
@@ -102,7 +104,15 @@ def _table(rows: dict[str, _Rule]) -> dict[str, _Rule]:
     return {mnemonic: rule for mnemonics, rule in rows.items() for mnemonic in mnemonics.split()}
 
 
-_ON_BOTH = _table({"tcolsum": _for_column_sum, "tmrgsort": _for_merge, "tsort32": _for_sort})
+_ON_BOTH = _table(
+    {
+        "tcolsum": _for_column_sum,
+        "tmrgsort": _for_merge,
+        "tsort32": _for_sort,
+        "tpow tpows": _for_power,
+        "tgather": lambda op: _alike("idx")(op) if op.form == "index" else None,
+    }
+)
 _REQUIRED = {
     "a5": _ON_BOTH,
     "a2a3": _ON_BOTH
@@ -111,17 +121,14 @@ _REQUIRED = {
             "trowsum trowmax trowmin trowprod tquant ttrans": _alike("a"),
             "trowargmax trowargmin tcolargmax tcolargmin": _alike("a"),
             "txor txors": _alike("d"),
-            "tpow tpows": _for_power,
             "tprelu": _for_prelu,
-            "trem": _like("d", 2),
-            "trems": _like("d", 1),
+            "trem trems": _for_remainder,
             "tsel": lambda op: _tile(i32, 1, 16),
-            "tsels": _like("a", 1),
+            "tsels": lambda op: _tile(_type(op, "a").element, 1, _type(op, "a").shape[1]),
             "tci": lambda op: _tile(
                 f32, 1, 448 if _type(op, "d").layout.element_bytes == 2 else 192
             ),
             "tcvt": _for_conversion,
-            "tgather": lambda op: _alike("idx")(op) if op.form == "index" else None,
         }
     ),
 }
