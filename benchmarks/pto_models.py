@@ -2,7 +2,7 @@
 
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,16 +62,16 @@ def _array(parameter: Parameter, length: int, seed: int) -> np.ndarray:
     return np.resize(values.astype(dtype), length)
 
 
-def _scalar_choices(names: list[str]) -> Iterator[dict[str, int]]:
+def _scalar_choices(names: list[str], preferred: Sequence[int]) -> Iterator[dict[str, int]]:
     rng = np.random.default_rng(0)
-    for value in _SCALARS:
+    for value in (*preferred, *_SCALARS):
         yield dict.fromkeys(names, value)
     for attempt in range(_TRIES if len(names) > 1 else 0):
         pool = _SCALARS[: 3 + attempt % (len(_SCALARS) - 2)]
         yield {name: int(rng.choice(pool)) for name in names}
 
 
-def find_launch(path: Path) -> Launch | None:
+def find_launch(path: Path, preferred: Sequence[int] = ()) -> Launch | None:
     """The first scalars tried with which the kernel ends without a fault and changes its output.
 
     A kernel that reads its block index gets two blocks, unless they would race.
@@ -91,7 +91,8 @@ def find_launch(path: Path) -> Launch | None:
     for blocks in (2, 1) if "block_idx" in path.read_text().replace("subblock", "") else (1,):
         kernel = compile(path, blocks=blocks)
         parameters = kernel.signature.parameters
-        for scalars in _scalar_choices([each.name for each in parameters if not each.is_pointer]):
+        names = [each.name for each in parameters if not each.is_pointer]
+        for scalars in _scalar_choices(names, preferred):
             try:
                 given = [argument(*each, scalars) for each in enumerate(parameters)]
                 outputs = Launch(given, blocks).on(kernel)

@@ -1,5 +1,7 @@
 """`pto-plan-memory`: an address for each tile and reserved buffer that has none."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -48,12 +50,7 @@ class PtoPlanMemory(ModulePass):
     least: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels_of(op):
-            _add_scratch(kernel)
-        separate_callees(op)
-        # All are traced before any changes, since kernels may share a callee's addresses.
-        plans = [Plan(kernel) for kernel in kernels_of(op) if any(map(is_unplaced, kernel.ops()))]
-        places = [each for plan in plans for each in plan.places(self.least).items()]
+        places = [each for plan in plans_of(op) for each in plan.places(self.least).items()]
         addresses = Addresses()
         for buffer, place in reversed(places):
             if buffer.op.mnemonic == "reserve_buffer" and buffer.place is None:
@@ -61,6 +58,14 @@ class PtoPlanMemory(ModulePass):
                     buffer.op.attributes[name] = buffer.op.row.options[name].attribute(value)
             elif buffer.place is None:
                 addresses.assign(buffer.op, place)
+
+
+def plans_of(module: ModuleOp) -> list[Plan]:
+    """One for each kernel that lacks an address, once all the buffers that it needs are there."""
+    for kernel in kernels_of(module):
+        _add_scratch(kernel)
+    separate_callees(module)
+    return [Plan(kernel) for kernel in kernels_of(module) if any(map(is_unplaced, kernel.ops()))]
 
 
 def _add_scratch(kernel: Kernel) -> None:
