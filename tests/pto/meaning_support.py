@@ -127,3 +127,6 @@ class Bench:
 
     def argument_bytes(self, argument):
         return self.arguments[argument].nbytes
+
+    def argument_name(self, argument):
+        return None
