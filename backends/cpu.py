@@ -11,7 +11,7 @@ from ..passes.pipelines import cpu_passes, pto_lowering
 from .frame import Image
 from .host import Target
 from .llvm.module import ModuleEmitter
-from .llvm.untyped import binding
+from .llvm.untyped import IRValue, binding
 
 _CLEAN_UP = (
     "sroa",
@@ -33,7 +33,7 @@ def _emit(module: ModuleOp, target: Target, entry: str | None) -> ModuleEmitter:
     return emitter
 
 
-def _optimize(emitter: ModuleEmitter) -> tuple[Any, Any]:
+def _optimize(emitted: IRValue, target: Target) -> tuple[Any, Any]:
     """LLVM's target machine, and the module ready for it.
 
     The loops are already as they should be, so a few clean-up passes do the work of a whole
@@ -42,7 +42,6 @@ def _optimize(emitter: ModuleEmitter) -> tuple[Any, Any]:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     binding.initialize_native_asmparser()
-    target = emitter.target
     machine = binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu,
         features=",".join(f"+{feature}" for feature in target.features),
@@ -50,7 +49,7 @@ def _optimize(emitter: ModuleEmitter) -> tuple[Any, Any]:
         reloc="pic",
         codemodel="small",
     )
-    parsed = binding.parse_assembly(str(emitter.module), binding.create_context())
+    parsed = binding.parse_assembly(str(emitted), binding.create_context())
     parsed.data_layout = str(machine.target_data)
     parsed.verify()
     passes = binding.create_new_module_pass_manager()
@@ -68,12 +67,16 @@ def emit_llvm(module: ModuleOp, target: Target, entry: str | None = None) -> str
 
 
 def emit_assembly(module: ModuleOp, target: Target, entry: str | None = None) -> str:
-    machine, parsed = _optimize(_emit(module.clone(), target, entry))
+    machine, parsed = _optimize(_emit(module.clone(), target, entry).module, target)
     return machine.emit_assembly(parsed)
+
+
+def object_code(emitted: IRValue, target: Target) -> bytes:
+    machine, parsed = _optimize(emitted, target)
+    return machine.emit_object(parsed)
 
 
 def build_image(module: ModuleOp, target: Target, entry: str | None = None) -> Image:
     """Lowers the module in place."""
     emitter = _emit(module, target, entry)
-    machine, parsed = _optimize(emitter)
-    return Image(machine.emit_object(parsed), list(emitter.sites), emitter.keeps)
+    return Image(object_code(emitter.module, target), list(emitter.sites), emitter.keeps)

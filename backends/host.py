@@ -28,6 +28,9 @@ class Target:
         return machine_with(set(self.features))
 
 
+AARCH64_LINUX = Target("aarch64-unknown-linux-gnu", "generic", ("neon",), "generic")
+
+
 @cache
 def portable_target() -> Target:
     """The host's architecture with none of its optional features."""

@@ -1,0 +1,102 @@
+"""Links NEON code with Debian's cross tools, and runs it in processes of qemu-user."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import shutil
+import subprocess
+import tempfile
+import weakref
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...backends.frame import Image
+from ...backends.host import AARCH64_LINUX
+from ...dialects.diagnostics import Fault
+from ...passes.machine import Machine
+from .calls import call_in_guest
+from .guest import Guest
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+_EMULATOR, _LINKER = "qemu-aarch64", "aarch64-linux-gnu-ld"
+_SYSTEM_ROOT = Path("/usr/aarch64-linux-gnu")
+_LIBRARIES = [_SYSTEM_ROOT / "lib" / name for name in ("libc.so.6", "libm.so.6")]
+# Armv8.0, so that an instruction beyond the baseline is a crash.
+_PROCESSOR = "cortex-a72"
+
+
+class EmulatedLibrary:
+    """Each call in progress has a process to itself, and leaves it for later calls."""
+
+    def __init__(self, emulator: str, code: bytes) -> None:
+        executable, self._layout = pickle.loads(code)
+        descriptor, path = tempfile.mkstemp(prefix="t81-")
+        weakref.finalize(self, os.unlink, path)
+        with open(descriptor, "wb") as file:
+            file.write(executable)
+        os.chmod(path, 0o700)
+        self._command = [emulator, "-cpu", _PROCESSOR, "-L", str(_SYSTEM_ROOT), path]
+        self._idle: list[Guest] = []
+
+    def entry(self, address: int, /) -> bool:
+        try:
+            guest = self._idle.pop()
+        except IndexError:
+            guest = Guest(self._command)
+        faulted = call_in_guest(guest, self._layout, address)
+        self._idle.append(guest)
+        return faulted
+
+
+class EmulatedToolchain(NamedTuple):
+    emulator: str
+    linker: str
+    version: str
+    """The emulator's."""
+
+    @property
+    def machine(self) -> Machine:
+        return AARCH64_LINUX.machine
+
+    def build(self, module: ModuleOp, entry: str) -> Image:
+        from ...backends.cpu import build_image
+        from .program import frame_layout, server_object
+
+        image = build_image(module, AARCH64_LINUX, entry)
+        executable = self._link(image.code, server_object())
+        return image._replace(code=pickle.dumps((executable, frame_layout(module, entry))))
+
+    def load(self, code: bytes) -> EmulatedLibrary:
+        return EmulatedLibrary(self.emulator, code)
+
+    def _link(self, *objects: bytes) -> bytes:
+        with tempfile.TemporaryDirectory(prefix="t81-") as directory:
+            paths = [Path(directory, f"{number}.o") for number in range(len(objects))]
+            for path, code in zip(paths, objects, strict=True):
+                path.write_bytes(code)
+            executable = Path(directory, "kernel")
+            command = [self.linker, "-rpath-link", _SYSTEM_ROOT / "lib", "-o", executable]
+            done = subprocess.run([*command, *paths, *_LIBRARIES], capture_output=True, text=True)
+            if done.returncode:
+                raise RuntimeError(f"the kernel does not link: {done.stderr.strip()}")
+            return executable.read_bytes()
+
+
+@cache
+def find_toolchain() -> EmulatedToolchain:
+    """Fails closed, naming all of Debian's packages that are missing."""
+    emulator, linker = shutil.which(_EMULATOR), shutil.which(_LINKER)
+    found = {
+        "qemu-user": emulator,
+        "binutils-aarch64-linux-gnu": linker,
+        "libc6-arm64-cross": all(library.exists() for library in _LIBRARIES),
+    }
+    if not (emulator and linker and all(found.values())):
+        missing = ", ".join(package for package, is_there in found.items() if not is_there)
+        raise Fault("unavailable", f"expected the tools to emulate AArch64, found no {missing}")
+    about = subprocess.run([emulator, "--version"], capture_output=True, text=True).stdout
+    return EmulatedToolchain(emulator, linker, about.partition("\n")[0])
