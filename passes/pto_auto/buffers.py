@@ -95,7 +95,7 @@ class Buffers:
         for use, buffer in owner.items():
             buffer.uses.append(use)
             buffer.is_exclusive |= has_flags or not is_local(buffer.memory, core)
-        for step, reads in pending_reads(core, uses).items():
+        for step, reads in reversed(pending_reads(core, uses).items()):
             live, twins = {owner[use] for use in reads}, list[tuple[Buffer, Buffer]]()
             for write in (use for use in uses[step] if use.effect != "read"):
                 for other in live:
