@@ -1,12 +1,12 @@
-"""What runs a program, and the table of back ends."""
+"""What runs a program."""
 
 import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
-from ..dialects.diagnostics import Fault
 from .float_mode import default_float_mode
+from .governance.registry import Backend, find_backend
 from .pto.launch import Launch
 from .signature import Signature
 from .source import Source
@@ -28,40 +28,9 @@ class Engine(Protocol):
     def cancel(self) -> None: ...
 
 
-def _oracle(source: Source) -> Engine:
-    from .oracle import OracleEngine
-
-    return OracleEngine(source)
-
-
-def _cpu(source: Source, *, portable: bool = False) -> Engine:
-    from ..backends.host import host_target, portable_target
-    from .native import LLVMToolchain, NativeEngine
-
-    return NativeEngine(source, LLVMToolchain(portable_target() if portable else host_target()))
-
-
-def _ace(source: Source) -> Engine:
-    from .ace import find_toolchain
-    from .native import NativeEngine
-
-    return NativeEngine(source, find_toolchain())
-
-
-BACKENDS: dict[str, Callable[[Source], Engine]] = {
-    "oracle": _oracle,
-    "cpu": _cpu,
-    "cpu-portable": lambda source: _cpu(source, portable=True),
-    "ace": _ace,
-}
-
-
-def load_engine(source: Source, backend: str) -> Engine:
-    if backend not in BACKENDS:
-        message = f"expected a back end among {', '.join(BACKENDS)}, found {backend!r}"
-        raise Fault("unavailable", message)
+def load_engine(source: Source, backend: str | Backend) -> Engine:
     with default_float_mode():
-        return BACKENDS[backend](source)
+        return find_backend(backend).load(source)
 
 
 _USABLE_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

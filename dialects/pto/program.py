@@ -67,7 +67,7 @@ def prepare(module: ModuleOp, entry: str | None = None) -> Program:
     arguments of both, matched by name.
     """
     functions = [op for op in module.walk() if isinstance(op, FuncOp) and not op.is_declaration]
-    entries = _entries(module, functions, entry)
+    entries = entries_of(module, functions, entry)
     parameters = _parameters(entries)
     by_kind = {kind: each for each in entries for kind in kinds_of(each, functions)}
     cube, vector = (
@@ -81,7 +81,7 @@ def prepare(module: ModuleOp, entry: str | None = None) -> Program:
     return program
 
 
-def _entries(module: ModuleOp, functions: Sequence[FuncOp], name: str | None) -> list[FuncOp]:
+def entries_of(module: ModuleOp, functions: Sequence[FuncOp], name: str | None) -> list[FuncOp]:
     called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
     roots = [each for each in functions if each.sym_name.data not in called]
     public = [each for each in roots if str(each.sym_visibility) != '"private"']
