@@ -169,7 +169,7 @@ def _array_access(op: Subject) -> None:
 
 
 def _event_access(op: Subject) -> None:
-    _constant_within(op, "index", 0, op.typed("array", EventArrayType).size - 1)
+    _constant_within(op, "index", 0, op.typed("array", EventArrayType).shape[0] - 1)
 
 
 def _struct_access(op: Subject) -> None:

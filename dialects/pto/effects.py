@@ -102,6 +102,12 @@ def actions(op: PTOOp, env: Environment) -> list[Action]:
     return [work]
 
 
+def stop_message(op: PTOOp) -> str:
+    """For `trap` and `assert`. It has no `{}`, which would stand for a number in a fault."""
+    message: str = op.option("message") or f"the kernel stopped at {op.name}"
+    return message.replace("{}", "{ }")
+
+
 def _named_pipe(op: PTOOp, *options: str) -> str:
     name: str = next(filter(None, map(op.option, options)))
     return PIPE_OF_OP_CLASS.get(name, name).removeprefix("PIPE_")

@@ -4,7 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NoReturn
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, IntegerType, UnrealizedConversionCastOp, i64
+from xdsl.dialects.builtin import (
+    IndexType,
+    IntegerType,
+    UnrealizedConversionCastOp,
+    VectorType,
+    i64,
+)
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
@@ -142,6 +148,9 @@ class Inliner:
         elif not isinstance(op, PTOOp):
             if op.dialect_name() != "arith" and op.name not in _UPSTREAM_OPS:
                 refuse(op, "an op of pto, arith, func or scf", f"'{op.name}'")
+            # As in ptoas, nothing can read the counts that `tmrgsort` writes into a vector.
+            if vectors := [each for each in op.operand_types if isinstance(each, VectorType)]:
+                refuse(op, "scalar operands", vectors[0])
         elif op.family == "section":
             is_own = op.mnemonic == f"section.{self._kind}"
             return self._splice(op.regions[0], values, into) if is_own else []

@@ -132,8 +132,8 @@ class EventArrayType(TextType[int]):
     name = "pto.eventid_array"
 
     @property
-    def size(self) -> int:
-        return self.data
+    def shape(self) -> tuple[int]:
+        return (self.data,)
 
     @classmethod
     def read(cls, parts: list[str]) -> int:

@@ -16,7 +16,7 @@ from ...dialects.diagnostics import Fault
 from ...dialects.locations import position_of
 from ...dialects.pto import OPS, EventArrayType, LocalArrayType, PTOOp, TileOp, element_name
 from ...dialects.pto.descriptors import DESCRIBERS, describe, element_at
-from ...dialects.pto.effects import actions
+from ...dialects.pto.effects import actions, stop_message
 from ...dialects.pto.fifos import Turn
 from ...dialects.pto.handshakes import Handshakes, is_handshake
 from ...dialects.pto.program import Program
@@ -148,8 +148,7 @@ class Cores:
             map(env.number, op.group("indices") or op.group("index"))
         )
         if isinstance(array := holder.type, LocalArrayType | EventArrayType):
-            shape = array.shape if isinstance(array, LocalArrayType) else (array.size,)
-            for index, size in zip(place, shape, strict=True):
+            for index, size in zip(place, array.shape, strict=True):
                 env.require_within(index, 0, size - 1, "an index")
         if op.results:
             return env[holder].get(place, _held_as(op.results[0].type).type(0))
@@ -196,5 +195,5 @@ def _keep_bits(integer: Any) -> Any:
 
 def _debug(op: PTOOp, operands: Sequence[Any]) -> tuple[()]:
     if op.mnemonic == "trap" or (op.mnemonic == "assert" and not operands[0]):
-        raise Fault("value", op.option("message") or f"the kernel stopped at {op.name}")
+        raise Fault("value", stop_message(op))
     return ()

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute
 from ...dialects import det
 from ...dialects.pto import EventArrayType, LocalArrayType, PTOOp, StructType, TileOp
 from ...dialects.pto.descriptors import DESCRIBERS, Tile, View, describe
-from ...dialects.pto.effects import actions
+from ...dialects.pto.effects import actions, stop_message
 from ...dialects.pto.fifos import Transfer, Turn
 from ...dialects.pto.handshakes import Handshakes, is_handshake
 from ...dialects.pto.regions import region
@@ -73,7 +73,7 @@ class Core:
         elif op.mnemonic in ("trap", "assert"):
             b = self.env.b
             holds = self.env[op.operands[0]] if op.operands else b.constant(0, i1)
-            b.require(holds, "value", stop_message(op).replace("{}", "{ }"))
+            b.require(holds, "value", stop_message(op))
         elif op.mnemonic != "print":
             self._lower_work(op)
 
@@ -237,14 +237,8 @@ class Core:
         return self.calls.call(transfer.op, "transfer", operands, ("d",), (tile.rows, tile.cols))
 
 
-def stop_message(op: PTOOp) -> str:
-    return op.option("message") or f"the kernel stopped at {op.name}"
-
-
 def _array_shape(holder: Attribute) -> tuple[int, ...]:
-    if isinstance(holder, EventArrayType):
-        return (holder.size,)
-    return holder.shape if isinstance(holder, LocalArrayType) else ()
+    return holder.shape if isinstance(holder, LocalArrayType | EventArrayType) else ()
 
 
 def _scalars_in(holder: Attribute) -> int:

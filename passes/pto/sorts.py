@@ -131,7 +131,7 @@ def _merge_runs(x: Operands) -> None:
 
 
 def _merge_lists(x: Operands) -> None:
-    """`counts` is left alone, since no op can read such a vector."""
+    """`counts` is left alone, since a kernel that reads such a vector is refused."""
     b, d = x.b, x.tile("d")
     tiles = [x.tile(role) for role in x.roles if role.startswith("lists")]
     merger, sizes = _Merger(b, d, tiles), [tile.cols // _per_record(d) for tile in tiles]

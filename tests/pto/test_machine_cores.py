@@ -1,4 +1,4 @@
-"""Kernels whose cores cooperate, and the ops of the scalar unit, in the oracle."""
+"""Kernels whose cores cooperate, and the ops of the scalar unit, on both engines."""
 
 from threading import Event
 
@@ -294,9 +294,7 @@ def test_held_work_moves_its_data_when_its_turn_comes():
         tstore %a -> %out
         tload %in -> %a
         set MTE2 MTE3 0""")
-    # Compiled code keeps program order, so only the oracle can run this.
-    launch(text, [ramp(), y := -ramp(), np.int64(0)])
-    assert np.array_equal(y[:8], ramp()[:8])
+    assert np.array_equal(result(text)[:8], ramp()[:8])
 
 
 def test_scalar_storage_starts_as_zero_and_checks_its_indices():
@@ -327,6 +325,15 @@ def test_a_cast_may_change_only_an_integers_signedness():
     cast = "%u = builtin.unrealized_conversion_cast %7L : i64 to {}"
     result(kernel(cast.format("ui64")))
     assert_fails(kernel(cast.format("ui32")), None, "unrealized", "integers of one width")
+
+
+def test_nothing_reads_the_counts_of_a_merge():
+    vector, row = "vector<4xi16>", "!pto.tile_buf<vec, 1x64xf32>"
+    body = f"""%counts = arith.constant dense<0> : {vector}
+        %t = tile vec, 1x64xf32
+        pto.tmrgsort ins(%t, %t no_tmp : {row}, {row}) outs(%t, %counts : {row}, {vector})
+        %ratio = arith.divsi %counts, %counts : {vector}"""
+    assert_fails(kernel(body), None, "divsi", f"expected scalar operands, found {vector}")
 
 
 def test_storing_unwritten_bytes_warns_once_for_all_blocks():
