@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from t81.dialects.formulas import evaluate
+from t81.dialects.formulas import evaluate, names_in
 from t81.dialects.pto import target_of
 from t81.dialects.source.names import argument_names, set_argument_name
 from t81.dialects.source.parser import parse_module
@@ -62,13 +62,20 @@ def _array(parameter: Parameter, length: int, seed: int) -> np.ndarray:
     return np.resize(values.astype(dtype), length)
 
 
-def _scalar_choices(names: list[str], preferred: Sequence[int]) -> Iterator[dict[str, int]]:
+def _scalar_choices(
+    parameters: Sequence[Parameter], preferred: Sequence[int]
+) -> Iterator[dict[str, int]]:
+    """All alike, then at random, and last with large arrays and every offset into them at 0."""
+    names = [each.name for each in parameters if not each.is_pointer]
     rng = np.random.default_rng(0)
     for value in (*preferred, *_SCALARS):
         yield dict.fromkeys(names, value)
     for attempt in range(_TRIES if len(names) > 1 else 0):
         pool = _SCALARS[: 3 + attempt % (len(_SCALARS) - 2)]
         yield {name: int(rng.choice(pool)) for name in names}
+    extents = {name for each in parameters for name in names_in(each.length or 0)}
+    for value in _SCALARS:
+        yield {name: value if name in extents else 0 for name in names}
 
 
 def find_launch(path: Path, preferred: Sequence[int] = ()) -> Launch | None:
@@ -91,8 +98,7 @@ def find_launch(path: Path, preferred: Sequence[int] = ()) -> Launch | None:
     for blocks in (2, 1) if "block_idx" in path.read_text().replace("subblock", "") else (1,):
         kernel = compile(path, blocks=blocks)
         parameters = kernel.signature.parameters
-        names = [each.name for each in parameters if not each.is_pointer]
-        for scalars in _scalar_choices(names, preferred):
+        for scalars in _scalar_choices(parameters, preferred):
             try:
                 given = [argument(*each, scalars) for each in enumerate(parameters)]
                 outputs = Launch(given, blocks).on(kernel)
