@@ -15,7 +15,7 @@ from .walks import ops_in
 
 MAX_CALL_DEPTH = 32
 
-_DIALECTS = ("det", "mx", "ace", "arith")
+_DIALECTS = ("det", "mx", "ace", "trit", "arith")
 _REGISTER_TYPES = ("ace.tile", "ace.bsr")
 _UPSTREAM_OPS = (
     *("func.call", "func.return"),

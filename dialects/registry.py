@@ -15,5 +15,6 @@ def lazily(package: str | None, paths: Mapping[str, str]) -> dict[str, Callable[
 
 
 DIALECTS = lazily(
-    __package__, {"ace": ".ace:ACE", "det": ".det:Det", "mx": ".mx:MX", "pto": ".pto:PTO"}
+    __package__,
+    {"ace": ".ace:ACE", "det": ".det:Det", "mx": ".mx:MX", "pto": ".pto:PTO", "trit": ".trit:TRIT"},
 )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from . import ace, arith, constants, lanewise, vectors
+from . import ace, arith, constants, lanewise, trit, vectors
 from .buffers import Buffer
 from .control import ControlFunctions
 from .engine import Engine
@@ -29,6 +29,7 @@ def run(
     races = RaceDetector()
     memory = MemoryFunctions(races)
     binders = ace.BINDERS | arith.BINDERS | constants.BINDERS | lanewise.BINDERS | vectors.BINDERS
+    binders |= trit.BINDERS
     functions = (memory, ControlFunctions(races), MXFunctions())
     engine = Engine(module, binders | memory.binders(), functions, cancelled or Event())
     function = engine.prepare(entry)
