@@ -18,12 +18,12 @@ from ..pto_machine.actions import (
 )
 from ..pto_machine.layouts import Layout, Number
 from ..pto_machine.targets import PIPES
-from . import PTOOp, TileType, ViewType, constant_of, element_bytes, element_name
+from . import PTOOp, TileType, ViewType, element_bytes, element_name
 from .descriptors import Descriptor, Environment, Pointer, Tile, View
 from .effects import part_of
 from .fifo_ends import find_transfers, ops_of, require, reserved_address
 from .fifos import Transfer, Turn
-from .program import Program
+from .program import Program, fixed_event_id
 
 _IDS_PER_CORE = SIGNAL_IDS // 2
 _ALL_BLOCKS, _BOTH_VECTORS, _WHOLE_BLOCK, _ONE_TO_ONE = range(4)
@@ -138,7 +138,7 @@ class Handshakes:
     def _find_modes(self, cube: list[PTOOp], vector: list[PTOOp]) -> dict[PTOOp, int]:
         ops = [op for op in cube + vector if op.family == "cross_core" and op.mnemonic != "syncall"]
         # Older files spell a5's one-to-one signals as `sync.set` and `sync.wait`.
-        has_high_ids = self._is_a5 and any((_fixed_id(op) or 0) >= _IDS_PER_CORE for op in ops)
+        has_high_ids = self._is_a5 and any((fixed_event_id(op) or 0) >= _IDS_PER_CORE for op in ops)
         modes: dict[PTOOp, int] = {}
         for op in ops:
             pipe, mode = op.option("pipe"), op.option("ffts_mode")
@@ -147,14 +147,18 @@ class Handshakes:
                 mode = self._mode_of_sets(op, ops)
             if mode is None or (mode == _WHOLE_BLOCK and has_high_ids):
                 mode = _ONE_TO_ONE
-                is_known = "wait" not in op.mnemonic or _fixed_id(op) is not None
+                is_known = "wait" not in op.mnemonic or fixed_event_id(op) is not None
                 require(is_known or op not in self._on_cube, op, "a constant id", "a computed one")
             modes[op] = mode
         return modes
 
     def _mode_of_sets(self, wait: PTOOp, ops: list[PTOOp]) -> int:
         """The device's wait has no mode. It takes whichever signals reach its id."""
-        sets = [op for op in ops if op.mnemonic == "sync.set" and _fixed_id(op) == _fixed_id(wait)]
+        sets = [
+            op
+            for op in ops
+            if op.mnemonic == "sync.set" and fixed_event_id(op) == fixed_event_id(wait)
+        ]
         reaching = (
             op.option("ffts_mode")
             for op in sets
@@ -173,7 +177,7 @@ class Handshakes:
         if "wait" not in op.mnemonic:
             signal = Signal("S" if pipe == "ALL" else pipe, _SEMAPHORES[mode], id)
             return [Barrier("ALL"), signal] if pipe == "ALL" else [signal]
-        one_vector = "vector 0" if (_fixed_id(op) or 0) < _IDS_PER_CORE else "vector 1"
+        one_vector = "vector 0" if (fixed_event_id(op) or 0) < _IDS_PER_CORE else "vector 1"
         peers: tuple[Peers, ...] = (
             ("all cubes", "vectors", "vectors", one_vector)
             if on_cube
@@ -181,10 +185,6 @@ class Handshakes:
         )
         pipe = "S" if pipe == "ALL" else self._waiting(pipe)
         return [Await(pipe, _SEMAPHORES[mode], id, peers[mode])]
-
-
-def _fixed_id(op: PTOOp) -> int | None:
-    return constant_of(op.operands[0]) if op.operands else op.option("event_id")
 
 
 def _valid_part(env: Environment, tile: Tile | View) -> TilePart:

@@ -29,6 +29,11 @@ def pto_ops(holder: Operation) -> Iterator[PTOOp]:
     return (op for op in holder.walk() if isinstance(op, PTOOp))
 
 
+def fixed_event_id(op: PTOOp) -> int | None:
+    given = op.roles.get("event_id")
+    return constant_of(given) if given else op.option("event_id")
+
+
 @dataclass
 class Program:
     name: str
@@ -148,8 +153,10 @@ def _vector_cores(cube: FuncOp | None, vector: FuncOp | None) -> int:
     def tells_apart(op: PTOOp) -> bool:
         if op.mnemonic == "get_subblock_idx":
             return op.results[0].first_use is not None
-        if op.mnemonic.endswith("intra_block"):
-            return (op.option("event_id") or 0) >= _SECOND_CORE_IDS or "event_id" in op.roles
+        if op.mnemonic.endswith("intra_block") and "event_id" in op.roles:
+            return True
+        if op.family == "cross_core":
+            return (fixed_event_id(op) or 0) >= _SECOND_CORE_IDS
         return bool(op.option("split")) or op.option("accToVecMode") not in (
             None,
             "single_mode_vec0",

@@ -220,6 +220,19 @@ def test_the_cube_waits_for_both_vector_cores():
     assert_fails(wrong_id, "hang", "sync.wait", "(id 4)")
 
 
+@on_both_targets
+def test_a_wait_for_a_core_that_has_no_code_hangs(target):
+    wait = "pto.sync.wait <PIPE_MTE2>, 3"
+    for text in (kernel(wait, target=target), kernel(None, wait, target)):
+        assert_fails(text, "hang", "sync.wait", "a core for which the kernel has no code")
+
+
+def test_a_high_id_waits_for_the_second_vector_core_in_the_older_spelling():
+    text = kernel("pto.sync.set <PIPE_MTE3>, 3", "pto.sync.wait <PIPE_S>, 19", "a5")
+    result(text)
+    assert_fails(text.replace(", 19", ", 20"), "hang", "sync.wait", "vector core 1")
+
+
 def test_intra_block_ids_tell_the_vector_cores_apart():
     signal, wait = "pto.set_intra_block <PIPE_MTE3>, 3", "pto.wait_intra_block <PIPE_S>, {}\n"
     assert result(relay(signal, wait.format(3) + wait.format(19)))[0, 2] == 2

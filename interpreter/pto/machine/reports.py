@@ -14,15 +14,19 @@ from .signals import Need
 from .steps import Argument
 
 
+class Peer(NamedTuple):
+    core: Lane
+    sent: int
+    """Its signals so far."""
+    has_ended: bool
+
+
 class Waiter(NamedTuple):
-    core: str
+    core: Lane
     site: Site
     need: Need
-    peer: str
-    """The first that is behind."""
-    sent: int
-    """That peer's signals so far."""
-    peer_has_ended: bool
+    peer: Peer | None
+    """The first that is behind. `None` if the kernel runs on no core that could signal."""
     blocked_pipes: Sequence[tuple[Flag | GetToken, Site]]
 
 
@@ -63,6 +67,8 @@ def _remedy(conflict: Conflict, on_one_core: bool, used: Collection[Flag]) -> st
         return (
             f"a pto.syncall between the two blocks' accesses, or {other} to bytes that they share"
         )
+    if not on_one_core and earlier.site == later.site:
+        return "each vector core to pick bytes of its own by pto.get_subblock_idx"
     if not on_one_core:
         return f"a pto.sync.set <PIPE_{earlier.pipe}> {after} and its pto.sync.wait {before}"
     return wording.remedy(earlier.pipe, later.pipe, earlier.site, later.site, used)
@@ -97,11 +103,15 @@ def stuck_pipes(
 def stuck_cores(waiters: Sequence[Waiter], total: int) -> Fault:
     """`waiters` is the first few of that many."""
     parts: list[str] = []
-    for core, site, need, peer, sent, has_ended, blocked_pipes in waiters:
+    for core, site, need, peer, blocked_pipes in waiters:
         id = f" (id {need.wait.id})" if "semaphore" in need.wait.channel else ""
+        sender = "a core for which the kernel has no code"
+        if peer:
+            state = "ended after" if peer.has_ended else "sent"
+            sender = f"{core_name(peer.core)}, which has {state} {peer.sent}"
         parts.append(
-            f"{core} waits in {site} for signal {need.signals} on {need.wait.channel}{id} from "
-            f"{peer}, which has {'ended after' if has_ended else 'sent'} {sent}"
+            f"{core_name(core)} waits in {site} for signal {need.signals} "
+            f"on {need.wait.channel}{id} from {sender}"
         )
         parts += (f"its {each}" for each in wording.waits(blocked_pipes))
     if total > len(waiters):

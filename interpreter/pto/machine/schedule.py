@@ -89,12 +89,11 @@ class Machine:
     def _hang(self, waiting: dict[int, _Waiting]) -> Fault:
         waiters: list[reports.Waiter] = []
         for core, _, need, site in islice(waiting.values(), _REPORTED_WAITERS):
-            peer, count = next(self._signals.missing(need))
-            peer_name = reports.core_name(self._scalar_lane(peer))
-            name, pipes = reports.core_name(core.scalar.lane), core.blocked_pipes()
-            waiters.append(
-                reports.Waiter(name, site, need, peer_name, count, peer not in waiting, pipes)
-            )
+            peer = None
+            if behind := next(self._signals.missing(need), None):
+                number, sent = behind
+                peer = reports.Peer(self._scalar_lane(number), sent, number not in waiting)
+            waiters.append(reports.Waiter(core.scalar.lane, site, need, peer, core.blocked_pipes()))
         return reports.stuck_cores(waiters, len(waiting))
 
 

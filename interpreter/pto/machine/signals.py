@@ -51,9 +51,9 @@ class Signals:
             return {}
         if spans_blocks(need.wait.peers):
             return self._meet(need)
-        if any(self.missing(need)):
+        if not (peers := self._peers(need)) or any(self.missing(need)):
             return None
-        return self._joined(need.wait, self._peers(need), need.signals)
+        return self._joined(need.wait, peers, need.signals)
 
     def stops_everything(self, core: int, need: Need, done: Clock) -> bool:
         """Notes that a core begins a wait on all blocks, having done this much.
