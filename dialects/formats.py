@@ -137,6 +137,8 @@ INT8 = IntegerFormat("int8", "i8", "int8", 8, signed=True, fraction_bits=6)
 E8M0 = ExponentFormat("e8m0", "f8E8M0FNU", "float8_e8m0fnu", 8, bias=127, nan_code=255)
 I8 = IntegerFormat("i8", "i8", "int8", 8, signed=True)
 U8 = IntegerFormat("u8", "ui8", "uint8", 8, signed=False)
+I2 = IntegerFormat("i2", "i2", "int2", 2, signed=True)
+"""Canonical trits are the codes of −1, 0 and +1."""
 
 NARROW_FORMATS: dict[str, NumberFormat] = {
     number.name: number for number in (E4M3, E5M2, E3M2, E2M3, E2M1, INT8, E8M0)

@@ -6,7 +6,7 @@ needs, and zero trits fill its last byte.
 
 | Packing | A byte holds | Invalid |
 |---|---|---|
-| `canonical` | 4 trits, from the lowest bits up: `00` is 0, `01` is +1 and `11` is −1 | the pair `10` |
+| `canonical` | 4 trits, lowest bits first: `00` is 0, `01` is +1 and `11` is −1 | the pair `10` |
 | `base243` | 5 trits, as Σ (tⱼ + 1) × 3ʲ | a byte above 242 |
 
 Logic and arithmetic take `canonical`. Every op checks its operands, and the first fault is that of

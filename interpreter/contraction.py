@@ -43,6 +43,12 @@ def block_side(
     return Side(element, codes.reshape(batch, lines, blocks * size), decode(scales, scale))
 
 
+def packed_side(element: ElementFormat, packed: NDArray[np.int8], depth: int) -> Side:
+    """From [batch, lines, bytes], where a line has just the bytes that `depth` elements need."""
+    expect_shape("a right side", (*packed.shape[:2], -(-depth * element.bits // 8)), packed.shape)
+    return Side(element, unpack(packed, element.bits)[:, :, :depth])
+
+
 class ProductSizes(NamedTuple):
     shape: tuple[int, ...]
     matrices: int

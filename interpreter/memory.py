@@ -13,10 +13,11 @@ from xdsl.ir import Attribute, SSAValue
 
 from ..dialects import det
 from ..dialects.diagnostics import Fault
+from ..dialects.formats import I2
 from ..dialects.storage import part_shapes, shape_of
 from ..dialects.values import Stored
 from .buffers import Buffer, allocate, expect_shape, expect_sizes
-from .contraction import Side, block_side, contract
+from .contraction import Side, block_side, contract, packed_side
 from .coroutines import Coroutine
 from .engine import Binder, Kernel
 from .floats import Lanes
@@ -89,7 +90,11 @@ class MemoryFunctions(InterpreterFunctions):
     @impl(det.ContractOp)
     def run_contract(self, _: Interpreter, op: det.ContractOp, args: PythonValues) -> PythonValues:
         arrays = {operand: buffer.array() for operand, buffer in zip(op.inputs, args, strict=True)}
-        lhs, rhs = _side(op.lhs, arrays, depth_axis=2), _side(op.rhs, arrays, depth_axis=1)
+        lhs = _side(op.lhs, arrays, depth_axis=2)
+        if op.rhs.element is I2:
+            rhs = packed_side(I2, arrays[op.rhs.codes], depth=lhs.codes.shape[2])
+        else:
+            rhs = _side(op.rhs, arrays, depth_axis=1)
         result = contract(op.step.data, op.group.data, lhs, rhs, op.start and arrays[op.start])
         for buffer in args:
             self.races.record(op, buffer.place, 0, len(buffer.elements), writes=False)

@@ -47,6 +47,7 @@ def det_passes(machine: Machine, *, for_ace: bool = False) -> tuple[ModulePass, 
         ConvertScfToDet(),
         _on_demand("convert-mx-to-det", "mx."),
         _on_demand("convert-ace-to-det", "ace.", keep_instructions=for_ace, **asdict(machine)),
+        _on_demand("convert-trit-to-det", "trit."),
         _on_demand("det-resume-tasks", "det.tasks"),
         DetSimplify(),
         DetFuseLoops(),
@@ -76,7 +77,7 @@ def ace_passes() -> tuple[ModulePass, ...]:
 
 
 class LowerToDet(MachinePass):
-    """Converts `pto`, `arith`, `scf.for`, `mx` and `ace`, resumes tasks, simplifies and fuses."""
+    """Converts `pto`, `arith`, `scf.for`, `mx`, `ace` and `trit`, resumes tasks, and cleans up."""
 
     name = "lower-to-det"
 

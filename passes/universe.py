@@ -11,6 +11,7 @@ _PASSES = {
     "convert-ace-to-det": ".ace.to_det:ConvertAceToDet",
     "ace-assign-registers": ".ace.assign_registers:AceAssignRegisters",
     "convert-pto-to-det": ".pto.to_det:ConvertPTOToDet",
+    "convert-trit-to-det": ".trit:ConvertTritToDet",
     "pto-schedule": ".pto_auto.scheduling:PtoSchedule",
     "convert-arith-to-det": ".convert_arith_to_det:ConvertArithToDet",
     "convert-scf-to-det": ".convert_scf_to_det:ConvertScfToDet",

@@ -3,7 +3,17 @@
 from dataclasses import replace
 from typing import ClassVar, NamedTuple, Self
 
-from xdsl.dialects.builtin import IntAttr, MemRefType, StringAttr, bf16, f16, f32, i8, i32
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IntAttr,
+    MemRefType,
+    StringAttr,
+    bf16,
+    f16,
+    f32,
+    i8,
+    i32,
+)
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, result_def, var_operand_def
 from xdsl.parser import Parser
@@ -15,6 +25,7 @@ from ..formats import (
     E8M0,
     F16,
     F32,
+    I2,
     I8,
     U8,
     BlockFormat,
@@ -24,6 +35,7 @@ from ..formats import (
     without_specials,
 )
 from ..storage import format_shape, may_equal, shape_of
+from ..trit_packings import CANONICAL
 from ..verification import expect, expect_one_of
 from .base import (
     DetOp,
@@ -44,7 +56,7 @@ STEP_FORMATS: dict[str, dict[str, BlockFormat] | dict[str, ElementFormat]] = {
         for name, block in BLOCK_FORMATS.items()
         if block.scale is E8M0
     },
-    "wrap": {number.name: number for number in (I8, U8)},
+    "wrap": {number.name: number for number in (I8, U8, I2)},
     "fuse": {number.name: number for number in (F32, F16, BF16)},
     "pair": {BF16.name: BF16},
 }
@@ -60,8 +72,12 @@ class Factor(NamedTuple):
     scale: FloatFormat | ExponentFormat | None
     block_size: int
     codes: SSAValue
-    """Packed codes, or a plain matrix if there is no scale."""
+    """Packed codes, or a plain matrix."""
     scales: SSAValue | None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.scale is None and self.element is not I2
 
 
 @irdl_op_definition
@@ -70,15 +86,17 @@ class ContractOp(DetOp):
 
     For a block format, each side is its packed little-endian codes, [batch, lines, blocks, bytes],
     and then its scales, [batch, lines, blocks]. Otherwise the sides are plain matrices,
-    [batch, M, K] and [batch, K, N], and zeros fill the last group. The fold starts from a last
-    operand of the result's type, or else from +0. With S the exact sum of a group's products times
-    both scales, and Z making a subnormal a signed zero, each step is one of:
+    [batch, M, K] and [batch, K, N], and zeros fill the last group. A right side of `i2` is
+    [batch, N, ⌈K / 4⌉], with four two's-complement elements to a byte, lowest first; its spare bits
+    do not count. The fold starts from a last operand of the result's type, or else from +0. With S
+    the exact sum of a group's products times both scales, and Z making a subnormal a signed zero,
+    each step is one of:
 
     | step | formats | acc becomes |
     |---|---|---|
     | `round` | block formats | acc + t in f32, where t is S rounded to f32 |
     | `flush` | the OCP formats, with FP8's Inf and NaN codes read as numbers | Z(Z(acc) + t), where t is S rounded to 24 bits, then to Inf or a signed zero outside f32's normal range |
-    | `wrap` | `i8`, `u8` | acc + S in i32, wrapping |
+    | `wrap` | `i8`, `u8`, and on the right `i2` | acc + S in i32, wrapping |
     | `fuse` | `f32`, `f16`, `bf16`, in groups of 1 | acc + S, rounded once to f32 |
     | `pair` | `bf16`, in groups of 2 | Z(Z(acc) + Z(p + q)) in f32, where p and q are the f32 products of the elements under Z |
 
@@ -126,7 +144,7 @@ class ContractOp(DetOp):
     @property
     def columns_dim(self) -> int:
         """The dimension of the right side that counts the result's columns."""
-        return 2 if self.rhs.scale is None else 1
+        return 2 if self.rhs.is_plain else 1
 
     @property
     def start(self) -> SSAValue | None:
@@ -140,6 +158,7 @@ class ContractOp(DetOp):
         expect_one_of("a step", STEP_FORMATS, step)
         for format_name in (self.lhs_format, self.rhs_format):
             expect_one_of(f"a format for step '{step}'", STEP_FORMATS[step], format_name.data)
+        expect(self.lhs.element is not I2, "i2 only on the right side", "it on the left")
         if self.arithmetic is not None:
             expect_one_of("an arithmetic", ARITHMETICS, self.arithmetic.data)
         count, found = 2 * self._buffers_per_side, len(self.inputs)
@@ -157,8 +176,11 @@ class ContractOp(DetOp):
     def _verify_matrices(self) -> tuple[int, int, int]:
         for factor in (self.lhs, self.rhs):
             _expect_buffer(factor.codes, 3, _ELEMENT_TYPES.get(factor.element.name, i8))
-        (batch, rows, depth), columns = shape_of(self.lhs.codes), shape_of(self.rhs.codes)[2]
-        _expect_shape(self.rhs.codes, (batch, depth, columns))
+        batch, rows, depth = shape_of(self.lhs.codes)
+        columns = shape_of(self.rhs.codes)[self.columns_dim]
+        width = depth if depth == DYNAMIC_INDEX else CANONICAL.byte_count(depth)
+        wanted = (depth, columns) if self.rhs.is_plain else (columns, width)
+        _expect_shape(self.rhs.codes, (batch, *wanted))
         return batch, rows, columns
 
     def _verify_blocks(self) -> tuple[int, int, int]:

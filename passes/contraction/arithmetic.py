@@ -14,12 +14,14 @@ from xdsl.dialects.builtin import f32, i1, i32
 from xdsl.ir import Attribute
 
 from ...dialects import det
-from ...dialects.formats import E8M0, ElementFormat, FloatFormat
+from ...dialects.formats import E8M0, I2, ElementFormat, FloatFormat
 from ..builder import Builder, Index
 from ..codes import F32_QUIET
 from ..exact import add_with_flush, exponent_distance, narrowed_with_flush
 from ..machine import Machine
 from ..value import Value
+
+_TWO_BIT_BLOCK_SIZE = 128
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,14 @@ class Site:
         return self.b.fold(count // per_read, start, take_read, unroll=self.is_fast.known != 0)
 
 
+def block_size_of(op: det.ContractOp) -> int:
+    """The elements along K that a register tile takes in between two visits to its sums."""
+    return _TWO_BIT_BLOCK_SIZE if op.rhs.element is I2 else op.lhs.block_size
+
+
 def group_of(op: det.ContractOp) -> int:
     """Wrapping sums are the same in any grouping."""
-    return op.lhs.block_size if op.step.data == "wrap" else op.group.data
+    return block_size_of(op) if op.step.data == "wrap" else op.group.data
 
 
 class Arithmetic(ABC):
@@ -99,7 +106,7 @@ class Arithmetic(ABC):
 
     def __init__(self, op: det.ContractOp, machine: Machine) -> None:
         self.lhs, self.rhs, self.step, self.machine = op.lhs, op.rhs, op.step.data, machine
-        self.block_size, self.group = op.lhs.block_size, group_of(op)
+        self.block_size, self.group = block_size_of(op), group_of(op)
         self.cells_per_word = min(32 // self.cell_bits(op.rhs), self.group)
         self.words = self.block_size // self.cells_per_word
 

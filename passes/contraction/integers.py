@@ -7,7 +7,7 @@ from typing import ClassVar
 from xdsl.dialects.builtin import f32, f64, i8, i16, i32
 
 from ...dialects import det
-from ...dialects.formats import F32, ElementFormat, FloatFormat, IntegerFormat
+from ...dialects.formats import F32, I2, ElementFormat, FloatFormat, IntegerFormat
 from ..exact import SAFE_FROM_FLUSHING, multiply_add
 from ..machine import Machine
 from ..value import Value
@@ -84,6 +84,9 @@ class IntegerSums(Arithmetic):
         return range(0)
 
     def prepare(self, side: det.Factor, codes: Value, scale: Value | None) -> Block:
+        if side.element is I2:
+            # Flipping each sign bit adds two, after which a mask is all that decoding takes.
+            return Block(codes ^ 0xAA, None, None)
         # Four-bit weights stay packed, since reading them is what a product of few rows waits for.
         stays_packed = side is self.rhs and self.cells_per_word == 8
         cells = codes if stays_packed else _to_units(codes, side.element)
@@ -116,6 +119,9 @@ class IntegerSums(Arithmetic):
         if self.cells_per_word == 4:
             return [word.bits_as(i8) + offset]
         element = self.rhs.element
+        if element is I2:
+            shifted = ((word >> shift) & 0x03030303 for shift in (0, 4, 2, 6))
+            return [each.bits_as(i8) + (offset - element.max_units) for each in shifted]
         assert isinstance(element, FloatFormat)
         table = [_units(element, code) + offset for code in range(16)]
         return [(word >> shift).bits_as(i8).lookup(table) for shift in (0, 4)]

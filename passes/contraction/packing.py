@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.dialects.builtin import IntegerType, f32, i16, i32
-from xdsl.ir import Block as IRBlock
 
 from ...dialects import det
-from ...dialects.storage import is_stored, shape_of
+from ...dialects.storage import shape_of
 from ..builder import Builder, Index
 from ..codes import decode, pack_codes, unpack_codes
+from ..keeping import keep, keepable_arguments
+from ..shuffles import transposed
 from ..value import Value
 from .arithmetic import Arithmetic, Block, RhsReader
 
@@ -115,8 +116,10 @@ def _with_demand(most: Value, block: Block) -> list[Value]:
 def grid_of(b: Builder, arithmetic: Arithmetic) -> list[Value]:
     """The right side's batches, columns and blocks."""
     shape = b.shape(Value(b, arithmetic.rhs.codes))
-    if arithmetic.rhs.scale is None:
+    if arithmetic.rhs.is_plain:
         return [shape[0], shape[2], shape[1].ceil_div(arithmetic.block_size)]
+    if arithmetic.rhs.scale is None:
+        return [*shape[:2], shape[2].ceil_div(4 * arithmetic.words)]
     return shape[:3]
 
 
@@ -158,16 +161,9 @@ def pack_lhs(
 def pack_rhs(b: Builder, op: det.ContractOp, arithmetic: Arithmetic, width: int) -> Panels:
     """Packs the right side, in a `det.keep` if it comes straight from a tensor argument."""
     buffers = [each for each in (arithmetic.rhs.codes, arithmetic.rhs.scales) if each is not None]
-    block = op.parent_block()
-    in_function = block is not None and (parent := block.parent_op()) and parent.name == "func.func"
-    for argument in block.args if block and in_function else ():
-        if is_stored(argument.type) and all(det.derivation(each, argument) for each in buffers):
-            body = IRBlock()
-            with b.inside(body):
-                made = _interleave(b, arithmetic, width)
-                b.emit(det.YieldOp, made)
-            types = [each.type for each in made]
-            return Panels(*b.emit(det.KeepOp, b.wrap([argument]), types, [body]))
+    for argument in keepable_arguments(op):
+        if all(det.derivation(each, argument) for each in buffers):
+            return Panels(*keep(b, argument, partial(_interleave, b, arithmetic, width)))
     return Panels(*_interleave(b, arithmetic, width))
 
 
@@ -210,7 +206,22 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
 
             return b.fold(arithmetic.words, [most], pack_word)
 
-        pack = pack_block if arithmetic.rhs.scale else pack_plain_block
+        def transpose_block(number: Value, most: Value) -> list[Value]:
+            """Packed lines without scales are words already."""
+            lines, size = Value(b, arithmetic.rhs.codes), arithmetic.words
+            with b.loop(width // size) as square:
+                column, start = panel * width + square * size, number * (4 * size)
+                loaded = [
+                    b.load(lines, batch, column + line, start, lanes=4 * size, clip=True)
+                    for line in range(size)
+                ]
+                cells = [arithmetic.prepare(arithmetic.rhs, each, None).cells for each in loaded]
+                for word, row in enumerate(transposed([each.bits_as(i32) for each in cells])):
+                    b.store(row, words, batch, panel, number, word, square * size)
+            return [most]
+
+        unscaled = pack_plain_block if arithmetic.rhs.is_plain else transpose_block
+        pack = pack_block if arithmetic.rhs.scale else unscaled
         b.store(b.fold(blocks, [b.constant(0, i32)], pack)[0], demands, batch, panel)
     return [words, scales, demands]
 

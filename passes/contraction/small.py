@@ -20,6 +20,7 @@ def is_small(op: det.ContractOp) -> bool:
     batches, rows, columns = shape_of(op.result)
     return (
         op.step.data in _STEPS
+        and op.rhs.is_plain
         and batches == 1
         and 0 < rows <= _MAX_ROWS
         and 1 < columns <= _MAX_COLUMNS

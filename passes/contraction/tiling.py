@@ -7,6 +7,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i1
 
 from ...dialects import det
+from ...dialects.formats import I2
+from ...dialects.trit_packings import CANONICAL
 from ..builder import Builder, replace
 from ..exact import flushed
 from ..machine import Machine
@@ -94,6 +96,10 @@ class _Nest:
     def _check_shapes(self) -> None:
         b, op = self.b, self.op
         depth = self.blocks if op.rhs.scale else b.dim(Value(b, op.rhs.codes), 1)
+        if op.rhs.element is I2:
+            depth, rhs = b.dim(Value(b, op.lhs.codes), 2), Value(b, op.rhs.codes)
+            wanted = [self.batches, self.columns, CANONICAL.byte_count(depth)]
+            b.require_shape("a right side", wanted, b.shape(rhs))
         lhs_grid = [self.batches, self.rows, depth]
         rhs_grid = [self.batches, self.columns, self.blocks]
         for what, buffer, wanted in (

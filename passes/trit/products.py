@@ -1,0 +1,98 @@
+"""Dot products of packed rows, and the matmul of packed weights."""
+
+from xdsl.dialects.builtin import i8, i16, i64
+from xdsl.ir import SSAValue
+
+from ...dialects import det, trit
+from ...dialects.formats import I2, I8
+from ...dialects.trit_packings import CANONICAL, MAX_DEPTH, TOO_DEEP
+from ..builder import Builder
+from ..keeping import keep, keepable_arguments
+from ..products import ProductShape, contract, seal_result
+from ..tensors import product
+from ..value import Value
+from .lanewise import multiply, to_digits
+from .rows import Operands, Result, on_words
+
+_VECTOR_BYTES = 32
+# A byte's four digits add up to 8 at most, and sums of this many still fit a byte.
+_SEGMENT_VECTORS = 31
+
+
+def _digit_sums(a: Value, b: Value) -> Value:
+    """In each byte, four products plus four."""
+    digits = to_digits(multiply(a, b))
+    nibbles = (digits & 0x33333333) + ((digits >> 2) & 0x33333333)
+    return (nibbles & 0x0F0F0F0F) + ((nibbles >> 4) & 0x0F0F0F0F)
+
+
+def lower_dot(b: Builder, op: trit.DotOp) -> list[Value]:
+    lhs, rhs, length = b.wrap(op.operands)
+    operands = Operands([lhs, rhs], length)
+    vectors = operands.width.ceil_div(_VECTOR_BYTES)
+    grid = operands.rows, vectors.ceil_div(_SEGMENT_VECTORS)
+    partial_sums = b.alloc(i16, grid)
+    with b.parallel(*grid) as (row, segment):
+        first = segment * _SEGMENT_VECTORS
+        count = (vectors - first).min(_SEGMENT_VECTORS)
+
+        def add_vector(number: Value, sums: Value) -> list[Value]:
+            start, sides = (first + number) * _VECTOR_BYTES, operands.buffers
+            chunks = [b.load(each, row, start, lanes=_VECTOR_BYTES, clip=True) for each in sides]
+            operands.rule.check_chunk(sides, row, start, chunks)
+            return [sums + on_words(_digit_sums, *chunks)]
+
+        (sums,) = b.fold(count, [b.constant(0, det.with_lanes(i8, _VECTOR_BYTES))], add_vector)
+        excess = (count * (_VECTOR_BYTES * CANONICAL.per_byte)).cast("index_cast", i16)
+        b.store(sums.resize(i16).reduce("addi") - excess, partial_sums, row, segment)
+    operands.check_padding()
+
+    result = Result(b, op.result, operands.leading)
+    totals = result.view(operands.rows)
+    with b.parallel(operands.rows) as (row,):
+
+        def add_segment(segment: Value, total: Value) -> list[Value]:
+            return [total + b.load(partial_sums, row, segment).cast("extsi", i64)]
+
+        b.store(b.fold(grid[1], [b.constant(0, i64)], add_segment)[0], totals, row)
+    return [result.seal()]
+
+
+def _check_weights_once(b: Builder, argument: SSAValue, weights: Operands) -> None:
+    """Reading them all again would take as long as a product with one row."""
+    (buffer,) = weights.buffers
+
+    def summarize() -> list[Value]:
+        weights.rule.scan(buffer)
+        greatest = b.alloc(i8, [])
+
+        def take(row: Value, most: Value) -> list[Value]:
+            return [most.apply("maxui", b.load(buffer, row, weights.width - 1, clip=True))]
+
+        b.store(b.fold(weights.rows, [b.constant(0, i8)], take)[0], greatest)
+        return [greatest]
+
+    # Where the padding starts depends on the activations, but the greatest last byte tells.
+    (greatest,) = keep(b, argument, summarize)
+    b.branch(~weights.is_clean(b.load(greatest)), weights.check_padding)
+
+
+def lower_matmul(b: Builder, op: trit.MatmulOp) -> list[Value]:
+    activations, packed = b.wrap(op.operands)
+    *leading, depth = b.shape(activations)
+    b.require(depth <= MAX_DEPTH, "shape", TOO_DEEP, depth)
+    weights = Operands([packed], depth)
+    if op.weights in keepable_arguments(op):
+        _check_weights_once(b, op.weights, weights)
+    else:
+        weights.check()
+    one, columns = b.index(1), weights.rows
+    shape = ProductShape(
+        (one, product(b, leading), depth), (one, depth, columns), [*leading, columns]
+    )
+    sides = [
+        b.view(b.open(activations)[0], shape.lhs),
+        b.view(weights.buffers[0], [1, columns, weights.width]),
+    ]
+    sums = contract(b, ("wrap", CANONICAL.per_byte), (I8.name, I2.name), sides, shape)
+    return [seal_result(b, sums, op.result.type, shape)]
