@@ -12,7 +12,7 @@ from t81.dialects.pto.descriptors import allocated_type
 from t81.dialects.pto_machine.actions import SetFlag, WaitFlag
 from t81.dialects.walks import ops_in
 from t81.passes.pto_auto.kernels import kernels_of
-from t81.passes.pto_auto.memory_planning import plans_of
+from t81.passes.pto_auto.memory_planning import plans_of, rings_of
 from t81.passes.pto_sync import Step, Trace, check, walk
 from t81.passes.pto_sync.checking import unfold
 
@@ -45,6 +45,9 @@ def count_sync(module: ModuleOp) -> SyncCount:
 def bytes_taken(module: ModuleOp) -> dict[str, int]:
     """The end of the highest buffer in each memory. That of scales follows from left and right."""
     ends: dict[str, int] = {}
+    # ptoas leaves only the address of a FIFO's ring.
+    for ring in (each for kernel in kernels_of(module) for each in rings_of(kernel, kernel.ops())):
+        ends[ring.memory] = max(ends.get(ring.memory, 0), (ring.place or 0) + ring.size)
     for op in ops_in(module, PTOOp):
         if op.mnemonic == "reserve_buffer":
             memory, end = op.option("location"), op.option("base") + op.option("size")

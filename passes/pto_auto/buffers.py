@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from ...dialects.pto.regions import POINTWISE_FAMILIES, narrow_role
 from ...dialects.pto_machine.actions import Access, TilePart
 from ...dialects.pto_machine.layouts import Layout
 from ...dialects.pto_machine.targets import Target
-from ..pto_sync import Step, Trace, span_of
+from ..pto_sync import Loop, Step, Trace, span_of
 from ..pto_sync.aliasing import is_constant
 from ..pto_sync.statements import PRIVATE_SPACING
 from .liveness import overlap, pending_reads
@@ -52,7 +52,10 @@ def is_unplaced(op: PTOOp) -> bool:
 
 
 class Buffers:
-    """Of the cores of one kernel, whose ops are `ops`. `rings` lie at given addresses."""
+    """Of the cores of one kernel, whose ops are `ops`. `rings` lie at given addresses.
+
+    In the `tight` memories, a buffer is not live before anything can have written it.
+    """
 
     def __init__(
         self,
@@ -60,8 +63,11 @@ class Buffers:
         ops: Sequence[PTOOp],
         origins: Origins,
         rings: Iterable[Buffer],
+        tight: Collection[str],
     ) -> None:
-        self._origins, self._target = origins, cores[0].target
+        self._origins, self._target, self._tight = origins, cores[0].target, tight
+        self.blank: dict[Buffer, None] = {}
+        """Those whose unwritten bytes may then be read, and be another's instead of zeros."""
         self._made = {op: made for op in ops if (made := _buffer_of(op, self._target))}
         self.all = [*self._made.values(), *rings]
         self._crowds: list[tuple[PTOOp, set[Buffer], list[tuple[Buffer, Buffer]]]] = []
@@ -95,8 +101,15 @@ class Buffers:
         for use, buffer in owner.items():
             buffer.uses.append(use)
             buffer.is_exclusive |= has_flags or not is_local(buffer.memory, core)
-        for step, reads in reversed(pending_reads(core, uses).items()):
-            live, twins = {owner[use] for use in reads}, list[tuple[Buffer, Buffer]]()
+        births = _births(core, (each for each in self.all if each.memory in self._tight))
+        pending = pending_reads(core, uses)
+        for time, step in enumerate(uses):
+            if step not in pending:
+                continue
+            live, twins = {owner[use] for use in pending[step]}, list[tuple[Buffer, Buffer]]()
+            if unborn := [each for each in births if time < births[each] and each in live]:
+                self.blank |= dict.fromkeys(unborn)
+                live.difference_update(unborn)
             for write in (use for use in uses[step] if use.effect != "read"):
                 for other in live:
                     part_ways(owner[write], other)
@@ -143,6 +156,23 @@ class Buffers:
             if (size := _bytes_of(live) - max(saved, default=0)) > best.size:
                 best = Peak(size, op, list(live))
         return best._replace(buffers=[each for each in self.all if each in best.buffers])
+
+
+def _births(core: Trace, buffers: Iterable[Buffer]) -> dict[Buffer, int]:
+    """The first step that can follow a write to each, of those that lack an address."""
+    times: dict[Step | Loop, int] = {}
+    for time, step in enumerate(core.steps):
+        times.setdefault(step.loops[0] if step.loops else step, time)
+    writes = (
+        (buffer, next((use.step for use in buffer.uses if use.effect != "read"), None))
+        for buffer in buffers
+        if buffer.place is None and not buffer.is_exclusive
+    )
+    return {
+        buffer: times.get(step.loops[0] if step.loops else step, 0)
+        for buffer, step in writes
+        if step
+    }
 
 
 def part_ways(one: Buffer, other: Buffer) -> None:

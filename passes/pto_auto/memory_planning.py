@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -11,7 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import pto
-from ...dialects.diagnostics import ProgramError
+from ...dialects.diagnostics import KernelWarning, ProgramError
 from ...dialects.locations import position_of
 from ...dialects.pto import PTOOp, TileType
 from ...dialects.pto.effects import pipe_of
@@ -40,9 +42,9 @@ class PtoPlanMemory(ModulePass):
 
     It first adds the `tmp` tiles that ptoas requires. Given addresses stay. Every read gives the
     bytes that it gave before, so a tile that is read before it is filled shares with nothing
-    that is written earlier. Buffers share bytes only if they do not all fit, since that orders
-    their ops; with `least` they take as few bytes as the search can find. Nothing is shared in a
-    kernel that has flags.
+    that is written earlier, unless the kernel fits no other way, which is a warning. Buffers
+    share bytes only if they do not all fit, since that orders their ops; with `least` they take
+    as few bytes as the search can find. Nothing is shared in a kernel that has flags.
     """
 
     name = "pto-plan-memory"
@@ -82,10 +84,11 @@ def _add_scratch(kernel: Kernel) -> None:
 
 
 class Plan:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, tight: Sequence[str] = ()) -> None:
         self._cores, ops = kernel.traces(), kernel.ops()
-        self._target = self._cores[0].target
-        self.buffers = Buffers(self._cores, ops, Origins(kernel.calls), _rings(kernel, ops))
+        self._kernel, self._target, self._tight = kernel, self._cores[0].target, tight
+        rings = rings_of(kernel, ops)
+        self.buffers = Buffers(self._cores, ops, Origins(kernel.calls), rings, tight)
         self._scales = Scales(self.buffers, ops)
 
     def places(self, least: bool) -> Places:
@@ -95,7 +98,15 @@ class Plan:
             buffers = [each for each in self.buffers.all if each.memory == memory]
             if any(each.place is None for each in buffers):
                 tied = self._scales.places(buffers, places, self._target)
-                places |= tied or self._in_memory(buffers, memory, least)
+                found = tied or self._in_memory(buffers, memory, least)
+                if height(found) <= (capacity := self._target.capacities[memory]):
+                    places |= found
+                elif memory in self._tight:
+                    raise _overflow(buffers, self.buffers.peak(memory), height(found), capacity)
+                else:
+                    return Plan(self._kernel, (*self._tight, memory)).places(least)
+        for buffer in islice(self.buffers.blank, 1):
+            warnings.warn(_blank_warning(buffer), stacklevel=1)
         return places
 
     def _in_memory(self, buffers: Sequence[Buffer], memory: str, least: bool) -> Places:
@@ -106,14 +117,11 @@ class Plan:
             if height(places := pack(buffers, alignment, capacity, in_place=False)) <= capacity:
                 core = next((each for each in self._cores if is_local(memory, each)), None)
                 return _spread(places, core, capacity, alignment) if core else places
-        peak = self.buffers.peak(memory)
-        places = pack(buffers, alignment, max(peak.size, 0 if least else capacity), in_place=True)
-        if height(places) > capacity:
-            raise _overflow(buffers, peak, height(places), capacity)
-        return places
+        goal = max(self.buffers.peak(memory).size, 0 if least else capacity)
+        return pack(buffers, alignment, goal, in_place=True)
 
 
-def _rings(kernel: Kernel, ops: Sequence[PTOOp]) -> Iterator[Buffer]:
+def rings_of(kernel: Kernel, ops: Sequence[PTOOp]) -> Iterator[Buffer]:
     """A ring may be named by a bare address, or be larger than its reserved buffer."""
     if any(op.family == "fifo" for op in ops):
         entry = kernel.entries[0]
@@ -143,6 +151,14 @@ def _spread(places: Places, core: Trace, capacity: int, alignment: int) -> Place
     room = Room(capacity, alignment, [extent(each, places) for each in places if each.is_exclusive])
     found = spread(list(webs.values()), room, Clock(Estimates(core))) if webs else ()
     return places | dict(zip(webs, found, strict=True))
+
+
+def _blank_warning(buffer: Buffer) -> KernelWarning:
+    message = (
+        f"{buffer.memory} memory is too small to keep unwritten bytes zero, so a read of this tile "
+        "before it is filled, as after a loop of no trips, gives another tile's bytes"
+    )
+    return KernelWarning(message, position_of(buffer.op))
 
 
 def _overflow(buffers: Sequence[Buffer], peak: Peak, needed: int, capacity: int) -> ProgramError:

@@ -25,5 +25,5 @@ class PtoAuto(ModulePass):
     least: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        placing = (PtoPlanMemory(least=True),) if self.least else (PtoPlanMemory(), PtoSchedule())
-        PassPipeline((PtoFuseOps(), *placing, PtoInsertSync(), PtoCheckSync())).apply(ctx, op)
+        placing = PtoPlanMemory(least=True) if self.least else PtoSchedule()
+        PassPipeline((PtoFuseOps(), placing, PtoInsertSync(), PtoCheckSync())).apply(ctx, op)

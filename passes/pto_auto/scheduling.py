@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from ...dialects.pto.descriptors import allocated_type
 from ...dialects.pto_machine.targets import FLAG_IDS
 from ..pto_sync import Branch, Loop, Trace, walk
 from .addresses import Addresses
@@ -19,8 +18,9 @@ from .buffering import choose_copies
 from .estimates import Estimates, first_room
 from .kernels import auto_cores, traced_again
 from .liveness import Web, find_webs
+from .memory_planning import PtoPlanMemory
 from .reordering import reorder
-from .spreading import Clock, Room, pack, spread
+from .spreading import Clock, Room, spread
 from .tile_uses import TileUses, is_local, is_private
 from .unrolling import can_unroll, inline_only_arm, inline_only_trip, unroll
 
@@ -29,13 +29,14 @@ from .unrolling import can_unroll, inline_only_arm, inline_only_trip, unroll
 class PtoSchedule(ModulePass):
     """Lets the pipes overlap, by removing what makes one wait for another without need.
 
-    It unrolls a loop whose trips gain from buffers of their own, by at most `buffers` and adding
-    at most `growth` ops to a core. It then moves tiles, also those with a given address, so that
-    bytes are reused as late as capacity allows, and reorders the ops of straight code.
+    It starts with `pto-plan-memory`. It unrolls a loop whose trips gain from buffers of their own,
+    by at most `buffers` and adding at most `growth` ops to a core. It then moves tiles, also those
+    with a given address, so that bytes are reused as late as capacity allows, and reorders the ops
+    of straight code.
 
     Every read gives the bytes that it gave before. Global stores, atomics, FIFO ops and signals
     keep their order. FIFO rings, tiles that another core reaches and tiles whose uses cannot all
-    be followed keep their addresses. A kernel that has flags is left alone.
+    be followed keep their addresses. A kernel that has flags is only planned.
     """
 
     name = "pto-schedule"
@@ -50,12 +51,11 @@ class PtoSchedule(ModulePass):
             raise ValueError(f"expected a growth of at least 0, found {self.growth}")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        PtoPlanMemory().apply(ctx, op)
         for core in auto_cores(op):
             self._schedule(_Core(*core))
 
     def _schedule(self, core: _Core) -> None:
-        if any(op.mnemonic != "declare_tile" for op in core.trace.private):
-            core = core.with_addresses()
         core = core.unrolled(choose_copies(core.estimates, core.webs, self.buffers, self.growth))
         clock, places = Clock(core.estimates), dict[Web, int]()
         for webs, room in core.memories.values():
@@ -88,39 +88,6 @@ class _Core:
         for web in self.webs:
             self.memories[web.memory][0].append(web)
 
-    def _changed(self) -> _Core:
-        return _Core(traced_again(self.trace), self._functions, self._shared)
-
-    def with_addresses(self) -> _Core:
-        """In each memory where all tiles fit. Copies of an allocation are then the same bytes."""
-        addresses = Addresses()
-        for memory, (webs, room) in self.memories.items():
-            used = {use.allocation for web in webs for use in web.uses}
-            others = [
-                op
-                for op in self.trace.private
-                if op.mnemonic != "declare_tile"
-                and op not in used
-                and allocated_type(op)[0].loc == memory
-            ]
-            # Those that cannot be followed keep bytes of their own, at the top.
-            top, assigned = room.capacity, dict.fromkeys(others, 0)
-            for op in (each for each in others if not self.uses.is_followed(each)):
-                tile, count = allocated_type(op)
-                top = assigned[op] = (
-                    (top - count * tile.layout.size) // room.alignment * room.alignment
-                )
-            given = [each for each in room.reserved if not is_private(each)]
-            given += (web.home for web in webs if web.is_pinned)
-            is_free = top == room.capacity or all(each.stop <= top for each in (range(0), *given))
-            if is_free and all(map(self.uses.can_change, others)):
-                places = pack(webs, room._replace(capacity=top))
-                if places is not None and max(places, default=0) < room.capacity:
-                    addresses.move(dict(zip(webs, places, strict=True)))
-                    for op, address in assigned.items():
-                        addresses.assign(op, address)
-        return self._changed()
-
     def unrolled(self, copies: Mapping[Loop, int]) -> _Core:
         is_changed = False
         for loop in reversed([each for each in walk(self.trace.body) if isinstance(each, Loop)]):
@@ -134,4 +101,6 @@ class _Core:
                 if is_single:
                     inline_only_trip(op)
                 is_changed = True
-        return self._changed() if is_changed else self
+        if not is_changed:
+            return self
+        return _Core(traced_again(self.trace), self._functions, self._shared)

@@ -49,12 +49,6 @@ class Room(NamedTuple):
     reserved: Sequence[range]
 
 
-def pack(webs: Sequence[Web], room: Room) -> list[int] | None:
-    """The first byte of each, largest first and as low as it goes. None if they do not fit."""
-    board = _Board(webs, room)
-    return board.places.tolist() if board.pack() else None
-
-
 def spread(webs: Sequence[Web], room: Room, clock: Clock) -> list[int]:
     """The first byte of each. They have addresses, which stay unless others are better."""
     costs, given = _sharing_costs(webs, clock), [web.home.start for web in webs]

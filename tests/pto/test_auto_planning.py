@@ -6,7 +6,7 @@ import pytest
 from auto_support import addresses, after, checked, ops_of, places_of
 from machine_kernels import kernel
 
-from t81.dialects.diagnostics import ProgramError
+from t81.dialects.diagnostics import KernelWarning, ProgramError
 from t81.passes.pto_auto.memory_planning import PtoPlanMemory
 from t81.passes.pto_auto.pipeline import PtoAuto
 
@@ -142,6 +142,17 @@ def test_a_subview_keeps_the_unwritten_bytes_of_its_parent_live(row, is_shared):
 def test_a_tile_that_is_never_filled_still_reads_as_zero():
     body = "tload %x0 -> %a\ntstore %a -> %y0\ntstore %b -> %y8"
     assert addresses(checked(kernel(tiles("ab") + body), LEAST)) == {"a": 0, "b": 512}
+
+
+def test_unwritten_bytes_give_up_their_zeros_only_if_nothing_else_fits():
+    def refilled(names):
+        loop = "scf.for %i = %0 to %n step %1 {{\ntload %x{1} -> %{0}\n}}\ntstore %{0} -> %y{1}"
+        loops = (loop.format(name, 8 * at) for at, name in enumerate(names))
+        return kernel(tiles(names, HUGE) + "\n".join(loops))
+
+    assert len(set(addresses(checked(refilled("abc"), LEAST, trips=(0, 1))).values())) == 3
+    with pytest.warns(KernelWarning, match="vec memory is too small to keep unwritten bytes zero"):
+        checked(refilled("abcd"), PtoAuto())
 
 
 @pytest.mark.parametrize("target", ["a2a3", "a5"])
