@@ -643,7 +643,7 @@ func.func @contract_step(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2x32xi8>) {
 // -----
 
 func.func @contract_format(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2x32xi8>) {
-  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected a format for step 'wrap' among i8, u8, found 'f32'
+  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected a format for step 'wrap' among i8, u8, i2, found 'f32'
   %r = det.contract wrap 4 (i8, f32) %a, %b : memref<1x4x2x32xi8>, memref<1x4x2x32xi8> to memref<1x4x4xi32>
   func.return
 }
