@@ -140,7 +140,9 @@ class Builder:
         size = shape_of(source.ssa)[dim]
         if size != DYNAMIC_INDEX:
             return self.index(size)
-        if isinstance(maker := source.ssa.owner, det.SizedOp):
+        if isinstance(maker := source.ssa.owner, det.TransferOp):
+            return self.dim(Value(self, maker.source), dim)
+        if isinstance(maker, det.SizedOp):
             made = maker.size(dim)
             return self.index(made if isinstance(made, int) else Value(self, made))
         return self.pure(det.DimOp, [source], det.index, dim=IntAttr(dim))
@@ -264,6 +266,51 @@ class Builder:
         """`least` is an `i64` or an `index`."""
         wanted = least if isinstance(least, Value) else self.constant(least, i64)
         self.emit(det.AwaitOp, [counters, self.index(index), wanted.cast("index_cast", i64)])
+
+    @contextmanager
+    def launch(
+        self, groups: Sequence[Index], items: Sequence[int], shared: Sequence[MemRefType] = ()
+    ) -> Generator[tuple[list[Value], list[Value], list[Value]]]:
+        """Gives the group's variables, the item's variables and the shared buffers."""
+        counts, rank = [self.index(count) for count in (*groups, *items)], len(groups)
+        block = Block(arg_types=[*[det.index] * len(counts), *shared])
+        with self.inside(block) as arguments:
+            yield arguments[:rank], arguments[rank : len(counts)], arguments[len(counts) :]
+            self.emit(det.YieldOp, [])
+        self.emit(det.LaunchOp, counts, (), [block], group_rank=IntAttr(rank))
+
+    def barrier(self) -> None:
+        self.emit(det.BarrierOp, [])
+
+    @contextmanager
+    def group_for(self, *counts: int) -> Generator[list[Value]]:
+        sizes, block = list(map(self.index, counts)), Block(arg_types=[det.index] * len(counts))
+        with self.inside(block) as variables:
+            yield variables
+            self.emit(det.YieldOp, [])
+        self.emit(det.GroupForOp, sizes, (), [block])
+
+    def group_load(
+        self, source: Value, indices: Sequence[Index], tile: Value, tile_indices: Sequence[Index]
+    ) -> None:
+        self.emit(det.GroupLoadOp, [source, tile, *map(self.index, (*indices, *tile_indices))])
+
+    def group_store(
+        self, target: Value, indices: Sequence[Index], tile: Value, tile_indices: Sequence[Index]
+    ) -> None:
+        self.emit(det.GroupStoreOp, [target, tile, *map(self.index, (*indices, *tile_indices))])
+
+    def subgroup_dot(
+        self, lhs: Value, rhs: Value, start: Value, unsigned: tuple[bool, bool] = (False, False)
+    ) -> Value:
+        flags = _flags(lhs_unsigned=unsigned[0], rhs_unsigned=unsigned[1])
+        return self.emit(det.SubgroupDotOp, [lhs, rhs, start], [start.type], (), **flags)[0]
+
+    def upload(self, buffer: Value) -> Value:
+        return self.emit(det.UploadOp, [buffer], [buffer.type])[0]
+
+    def download(self, buffer: Value) -> Value:
+        return self.emit(det.DownloadOp, [buffer], [buffer.type])[0]
 
     def branch(
         self,

@@ -46,13 +46,13 @@ class Dependence:
         if isinstance(root.owner, det.OpenOp | det.KeepOp):
             return root, "constant"
         function = root.block.parent_op() if isinstance(root, BlockArgument) else None
+        if isinstance(function, det.LaunchOp):
+            return root, "distinct"
         if isinstance(function, FuncOp):
             is_marked = ARGUMENTS_MAY_OVERLAP in function.attributes
             is_called = function.sym_name.data in self._called
             return root, "shared argument" if is_marked or is_called else "distinct"
-        return root, "distinct" if isinstance(
-            root.owner, det.AllocOp | det.ContractOp
-        ) else "unknown"
+        return root, "distinct" if isinstance(root.owner, det.MAKERS) else "unknown"
 
     def is_independent(
         self, loops: Sequence[det.ParallelOp], variables: Sequence[BlockArgument]

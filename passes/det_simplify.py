@@ -121,7 +121,7 @@ def _is_too_large(alloc: det.AllocOp) -> bool:
 
 def _erase_if_dead(op: Operation, indexing: Indexing) -> None:
     is_unused = bool(op.results) and all(result.first_use is None for result in op.results)
-    if isinstance(op, det.AllocOp) and _is_too_large(op):
+    if isinstance(op, det.CollectiveOp) or (isinstance(op, det.AllocOp) and _is_too_large(op)):
         return
     if is_unused and isinstance(op, det.DetOp) and not op.regions and not indexing.may_fault(op):
         op.detach()

@@ -125,9 +125,10 @@ def count_of(variable: Atom) -> SSAValue | None:
     if not isinstance(variable, BlockArgument):
         return None
     loop = variable.block.parent_op()
-    is_variable = isinstance(loop, det.ParallelOp) or (
-        isinstance(loop, det.ForOp) and variable.index == 0
-    )
+    if isinstance(loop, det.ParallelOp | det.LaunchOp | det.GroupForOp):
+        is_variable = variable.type == det.index
+    else:
+        is_variable = isinstance(loop, det.ForOp) and variable.index == 0
     return loop.operands[variable.index] if loop and is_variable else None
 
 
@@ -179,6 +180,8 @@ class Indexing:
         if isinstance(maker, det.OpenOp):
             shapes = part_shapes(maker.value.type, self.shape(maker.value, depth + 1))
             return Polynomial.of(shapes[maker.parts.index(source)][dim])
+        if isinstance(maker, det.TransferOp):
+            return self.size(maker.source, dim, depth + 1)
         if isinstance(maker, det.KeepOp):
             return self.size(maker.yielded[maker.kept.index(source)], dim, depth + 1)
         if isinstance(maker, det.ContractOp):

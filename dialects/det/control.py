@@ -36,7 +36,7 @@ from .base import (
 )
 from .constant import ConstantOp
 from .lanewise import LanewiseOp
-from .memory import AllocOp, DimOp, OpenOp, ViewOp, expect_only_read
+from .memory import AllocOp, DimOp, OpenOp, TransferOp, ViewOp, expect_only_read
 
 MAX_ASSERT_VALUES = 4
 
@@ -104,6 +104,17 @@ def parse_range(parser: Parser) -> tuple[Parser.Argument, SSAValue]:
     variable = parser.parse_argument(expect_type=False)
     parser.parse_punctuation("<")
     return variable.resolve(index), parser.parse_operand(index)
+
+
+def parse_ranges(parser: Parser) -> list[tuple[Parser.Argument, SSAValue]]:
+    return parser.parse_comma_separated_list(Parser.Delimiter.NONE, lambda: parse_range(parser))
+
+
+def show_ranges(
+    printer: Printer, opening: str, variables: Sequence[SSAValue], counts: Sequence[SSAValue]
+) -> None:
+    for position, (variable, count) in enumerate(zip(variables, counts, strict=True)):
+        show(printer, ", " if position else opening, variable, " < ", count)
 
 
 @irdl_op_definition
@@ -194,9 +205,7 @@ class ParallelOp(BodyOp):
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:
-        ranges = parser.parse_comma_separated_list(
-            Parser.Delimiter.NONE, lambda: parse_range(parser)
-        )
+        ranges = parse_ranges(parser)
         operands = [count for _, count in ranges]
         if parser.parse_optional_keyword("threads"):
             with parser.in_parens():
@@ -205,8 +214,7 @@ class ParallelOp(BodyOp):
         return cls.create(operands=operands, regions=[body])
 
     def print_form(self, printer: Printer) -> None:
-        for variable, count in zip(self.body.block.args, self.counts, strict=True):
-            show(printer, ", " if variable.index else " ", variable, " < ", count)
+        show_ranges(printer, " ", self.body.block.args, self.counts)
         if self.work is not None:
             show(printer, " threads(", self.work, ")")
         self.print_body(printer)
@@ -246,7 +254,8 @@ class KeepOp(BodyOp):
                 expected = "only values that follow from the argument"
                 expect(follows, expected, f"another in {user.name}")
         for kept, yielded in zip(self.kept, self.yielded, strict=True):
-            is_own = isinstance(yielded.owner, AllocOp) and yielded.owner.parent_op() is self
+            maker = yielded.owner
+            is_own = isinstance(maker, AllocOp | TransferOp) and maker.parent_op() is self
             expect(is_own, "to yield buffers allocated in the body", yielded.type)
             expect_only_read(kept, "a kept buffer")
 

@@ -193,6 +193,62 @@ class DimOp(DetOp):
         show(printer, " ", self.source, f"[{self.dim.data}] : ", self.source.type)
 
 
+class CopyingReaderOp(DetOp):
+    """An op that copies from a buffer to memory that is new, or is a work-group's."""
+
+
+class WriterOp(DetOp):
+    """An op that writes to a buffer, and keeps no hold of it."""
+
+
+class TransferOp(CopyingReaderOp):
+    """A copy of a whole buffer into a new one."""
+
+    TOUCHES_MEMORY: ClassVar = True
+
+    source = operand_def()
+    result = result_def()
+
+    def verify_(self) -> None:
+        expect_buffer_type(self.source.type)
+        expect(self.result.type == self.source.type, self.source.type, self.result.type)
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        name = parser.parse_unresolved_operand()
+        source = parser.resolve_operand(name, parse_colon_type(parser))
+        return cls.create(operands=[source], result_types=[source.type])
+
+    def print_form(self, printer: Printer) -> None:
+        show_typed_operands(printer, self.operands)
+
+
+@irdl_op_definition
+class UploadOp(TransferOp):
+    """A new buffer with the same shape and bytes, in the device's memory.
+
+    Where there is no device it is a plain copy.
+
+    ```mlir
+    %on_device = det.upload %on_host : memref<?xf32>
+    ```
+    """
+
+    name = "det.upload"
+
+
+@irdl_op_definition
+class DownloadOp(TransferOp):
+    """A new buffer with the same shape and bytes, in the host's memory.
+
+    ```mlir
+    %on_host = det.download %on_device : memref<?xf32>
+    ```
+    """
+
+    name = "det.download"
+
+
 class AccessOp(DetOp):
     """A load or store of a scalar, or of a vector that runs along the last dimension."""
 
@@ -282,7 +338,7 @@ class LoadOp(AccessOp):
 
 
 @irdl_op_definition
-class StoreOp(AccessOp):
+class StoreOp(AccessOp, WriterOp):
     """Writes a scalar, or a vector along the last dimension.
 
     An element outside any dimension is a `bounds` fault; with `clip` it is dropped.
@@ -379,14 +435,14 @@ class SealOp(SizedOp):
     def _verify_frozen(self, root: SSAValue) -> None:
         if isinstance(root.owner, OpenOp):
             return
-        block = root.owner.parent if isinstance(root.owner, AllocOp | ContractOp) else None
+        block = root.owner.parent if isinstance(root.owner, MAKERS) else None
         expected = "a buffer opened from a tensor or made in this function"
         expect(block is not None, expected, "another one")
         assert block is not None
         writers: set[Operation | None] = set()
         for user in users_through_views(root):
             if not isinstance(user, READERS):
-                expect(isinstance(user, StoreOp), "a buffer that does not escape", user.name)
+                expect(isinstance(user, WriterOp), "a buffer that does not escape", user.name)
                 writers.add(block.find_ancestor_op_in_block(user))
         earlier = (block.find_ancestor_op_in_block(self) or self).prev_op
         while writers and earlier is not None:
@@ -409,8 +465,14 @@ class SealOp(SizedOp):
 VIEWS = (ViewOp, WindowOp)
 """The ops whose result lies in the memory of their `buffer`."""
 
-READERS = (LoadOp, DimOp, SealOp, ContractOp, *VIEWS)
-"""The ops that neither write a buffer operand nor pass it on to a writer unseen."""
+MAKERS = (AllocOp, ContractOp, TransferOp)
+"""The ops whose result is a new buffer."""
+
+READERS = (LoadOp, DimOp, SealOp, ContractOp, CopyingReaderOp, *VIEWS)
+"""The ops that neither write a buffer operand nor pass it on to a writer unseen.
+
+The exception is the tile of a group load, which nothing outside its launch can name.
+"""
 
 
 def root_of(buffer: SSAValue) -> SSAValue:

@@ -1,31 +1,20 @@
 """Tasks that take turns, and wait for one another on counters."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import ClassVar, Self
 
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import i64
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Operation
 from xdsl.irdl import irdl_op_definition, operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ..locations import position_of
 from ..storage import shape_of
-from ..verification import expect, refuse
+from ..verification import expect
 from ..walks import ops_in
-from .base import (
-    DetOp,
-    element_of,
-    index,
-    is_buffer_type,
-    is_lane_type,
-    parse_colon_type,
-    show,
-)
-from .control import BodyOp, ForOp, parse_range
-
-_CAN_WAIT = (ForOp, scf.ForOp, scf.IfOp, scf.WhileOp)
+from .base import DetOp, element_of, index, is_buffer_type, parse_colon_type, show
+from .control import BodyOp, parse_range
+from .suspension import expect_no_own_buffer_across, owner_of, with_holders
 
 
 @irdl_op_definition
@@ -53,26 +42,11 @@ class TasksOp(BodyOp):
 
     def waiting_ops(self) -> Collection[Operation]:
         """Its awaits, and the ops in it that hold one."""
-        found: dict[Operation, None] = {}
-        for each in ops_in(self, AwaitOp):
-            op: Operation | None = each
-            while op is not None and op is not self and op not in found:
-                found[op], op = None, op.parent_op()
-        return found
+        return with_holders(ops_in(self, AwaitOp), self)
 
     def verify_(self) -> None:
         self.verify_body([index])
-        pending = list(_held_across_awaits(self.body.block, set(), self.waiting_ops()))
-        seen = set[SSAValue]()
-        while pending:
-            if (value := pending.pop()) in seen or not self.is_ancestor(owner := value.owner):
-                continue
-            seen.add(value)
-            if (sources := remade_from(value)) is None:
-                maker = owner if isinstance(owner, Operation) else owner.parent_op()
-                found = f"{value.type} from the {maker and maker.name} at {position_of(maker)}"
-                refuse("only buffers from outside to live across an await", found)
-            pending += sources
+        expect_no_own_buffer_across(self.waiting_ops(), self, "an await")
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:
@@ -114,9 +88,7 @@ class AwaitOp(DetOp):
         counters = self.counters.type
         is_row = is_buffer_type(counters) and len(shape_of(counters)) == 1
         expect(is_row and element_of(counters) == i64, "a 1-D memref of i64", counters)
-        tasks = self.parent_op()
-        while isinstance(tasks, _CAN_WAIT):
-            tasks = tasks.parent_op()
+        tasks = owner_of(self)
         expect(isinstance(tasks, TasksOp), "det.tasks around it", tasks and tasks.name)
         outer = tasks
         while outer is not None:
@@ -137,38 +109,3 @@ class AwaitOp(DetOp):
     def print_form(self, printer: Printer) -> None:
         show(printer, " ", self.counters, "[", self.place, "] >= ", self.least)
         show(printer, " : ", self.counters.type)
-
-
-def remade_from(value: SSAValue) -> list[SSAValue] | None:
-    """The buffers and tensors that, with some scalars, give this one again; `None` if none do."""
-    if not isinstance(value, OpResult):
-        return None
-    if isinstance(op := value.op, scf.IfOp):
-        ends = (region.block.last_op for region in op.regions)
-        return [end.operands[value.index] for end in ends if end is not None]
-    if not isinstance(op, DetOp) or op.TOUCHES_MEMORY:
-        return None
-    return [operand for operand in op.operands if not is_lane_type(operand.type)]
-
-
-def values_taken_by(op: Operation) -> Collection[SSAValue]:
-    """Its operands, and the values that the ops in it take from outside."""
-    used = dict.fromkeys(operand for each in ops_in(op) for operand in each.operands)
-    return [value for value in used if not op.is_ancestor(value.owner)] if op.regions else used
-
-
-def _held_across_awaits(
-    block: Block, fresh: set[SSAValue], waiting: Collection[Operation]
-) -> Iterator[SSAValue]:
-    """The buffers and tensors that it uses, but for those made since the task could last block."""
-    for op in block.ops:
-        if op in waiting:
-            for inner in (inner for region in op.regions for inner in region.blocks):
-                kept = fresh.copy() if isinstance(op, scf.IfOp) else set[SSAValue]()
-                yield from _held_across_awaits(inner, kept, waiting)
-            yield from op.operands[:1] if isinstance(op, AwaitOp) else ()
-            fresh = set()
-        else:
-            taken = (value for value in values_taken_by(op) if value not in fresh)
-            yield from (value for value in taken if not is_lane_type(value.type))
-            fresh.update(op.results)
