@@ -13,12 +13,15 @@ import pytest
 from xdsl.context import Context
 from xdsl.passes import PassPipeline
 
-from t81.dialects.formats import BLOCK_FORMATS, E8M0, FloatFormat
 from t81.dialects.source.parser import parse_module
 from t81.dialects.source.printer import print_module
 from t81.passes.machine import Machine
 from t81.passes.pipelines import cpu_passes
 from t81.runtime import Fault, Kernel, MXArray
+from t81.runtime.conformance.corpus.data import awkward_floats as awkward_floats
+from t81.runtime.conformance.corpus.data import from_bits as from_bits
+from t81.runtime.conformance.corpus.data import random_bits as random_bits
+from t81.runtime.conformance.corpus.data import random_mx as random_mx
 from t81.runtime.engine import load_engine
 from t81.runtime.source import Source
 
@@ -26,10 +29,6 @@ COMPILED = ("cpu", "cpu-portable")
 BACKENDS = ("oracle", *COMPILED)
 on_every_backend = pytest.mark.parametrize("backend", BACKENDS)
 on_compiled_backends = pytest.mark.parametrize("backend", COMPILED)
-
-
-def from_bits(patterns, dtype):
-    return np.array(patterns, f"u{np.dtype(dtype).itemsize}").view(dtype)[()]
 
 
 def assert_same_bits(found, expected):
@@ -51,38 +50,6 @@ def assert_same_bits(found, expected):
 
 def with_one_nan(numbers):
     return np.where(numbers != numbers, numbers.dtype.type(np.nan), numbers)
-
-
-def random_bits(rng, shape, dtype):
-    """Every pattern is as likely as any other."""
-    size = np.dtype(dtype).itemsize
-    return rng.integers(0, 1 << 8 * size, shape, f"u{size}").view(dtype)
-
-
-def awkward_floats(rng, shape, dtype=np.float32):
-    """Normal data at any magnitude, with ties, zeros of both signs and a few arbitrary patterns."""
-    numbers = rng.standard_normal(shape)
-    numbers = np.where(rng.random(shape) < 0.3, np.round(numbers * 8) / 8, numbers)
-    reach = 20 if dtype == np.float16 else 140
-    with np.errstate(over="ignore"):
-        numbers = np.ldexp(numbers, rng.choice([0, rng.integers(-reach, reach)])).astype(dtype)
-    return np.where(rng.random(shape) < 0.004, random_bits(rng, shape, dtype), numbers)
-
-
-def random_mx(rng, format, shape, axis=-1, *, scales=None, finite=True):
-    """Random codes under scale bytes drawn from `scales`, by default near 1."""
-    block, element = BLOCK_FORMATS[format], BLOCK_FORMATS[format].element
-    codes = rng.integers(0, 1 << element.bits, shape, np.uint8)
-    if isinstance(element, FloatFormat):
-        is_special = codes & element.magnitude_mask > element.max_code
-        codes[is_special & (finite | (rng.random(shape) < 0.8))] = 0
-    if scales is None:
-        scales = range(118, 137) if block.scale is E8M0 else range(8, 127)
-    scales_shape = list(shape)
-    scales_shape[axis] = block.block_count(shape[axis])
-    scale_bytes = rng.choice(scales, scales_shape).astype(np.uint8)
-    options = {"tensor_scale": rng.uniform(0.1, 3)} if block.has_tensor_scale else {}
-    return MXArray.from_codes(codes, scale_bytes, format, axis, backend="oracle", **options)
 
 
 class Faulted(NamedTuple):

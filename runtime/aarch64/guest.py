@@ -45,11 +45,17 @@ def _stop(process: subprocess.Popen[bytes], exchange: IO[bytes]) -> None:
 class Guest:
     """One thread may use it at a time. The process ends with this object."""
 
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, emulator: Sequence[str], executable: int) -> None:
+        command = [*emulator, f"/proc/self/fd/{executable}"]
         exchange = tempfile.TemporaryFile()  # noqa: SIM115
         self._exchange, pipe = exchange.fileno(), subprocess.PIPE
         self._process = subprocess.Popen(
-            command, 0, stdin=pipe, stdout=pipe, pass_fds=[self._exchange], env=_ENVIRONMENT
+            command,
+            0,
+            stdin=pipe,
+            stdout=pipe,
+            pass_fds=[self._exchange, executable],
+            env=_ENVIRONMENT,
         )
         weakref.finalize(self, _stop, self._process, exchange)
 

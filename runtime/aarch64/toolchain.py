@@ -34,19 +34,19 @@ class EmulatedLibrary:
 
     def __init__(self, emulator: str, code: bytes) -> None:
         executable, self._layout = pickle.loads(code)
-        descriptor, path = tempfile.mkstemp(prefix="t81-")
-        weakref.finalize(self, os.unlink, path)
-        with open(descriptor, "wb") as file:
+        # It has no name, so nothing is left behind however the process ends.
+        self._executable = os.memfd_create("t81-kernel")
+        weakref.finalize(self, os.close, self._executable)
+        with open(self._executable, "wb", closefd=False) as file:
             file.write(executable)
-        os.chmod(path, 0o700)
-        self._command = [emulator, "-cpu", _PROCESSOR, "-L", str(_SYSTEM_ROOT), path]
+        self._emulator = [emulator, "-cpu", _PROCESSOR, "-L", str(_SYSTEM_ROOT)]
         self._idle: list[Guest] = []
 
     def entry(self, address: int, /) -> bool:
         try:
             guest = self._idle.pop()
         except IndexError:
-            guest = Guest(self._command)
+            guest = Guest(self._emulator, self._executable)
         faulted = call_in_guest(guest, self._layout, address)
         self._idle.append(guest)
         return faulted

@@ -8,7 +8,6 @@ from itertools import count, product
 import numpy as np
 import pytest
 from ace_silicon import COMPILER, PROCESSOR, STRICT, needs_compiler, write_compiler
-from det_programs import PART_OF_A_NEW_BUFFER, RELAY, WINDOW, relay
 from support import (
     Faulted,
     Returned,
@@ -34,6 +33,7 @@ from t81.dialects.source.parser import parse_module
 from t81.dialects.source.printer import print_module
 from t81.passes.ace.assign_registers import AceAssignRegisters
 from t81.runtime import Fault, compile
+from t81.runtime.conformance.corpus.det.windows import PART_OF_A_NEW_BUFFER, RELAY, WINDOW, relay
 from t81.runtime.dtypes import public_dtype
 from t81.tools.run import main as run_command
 

@@ -2,58 +2,10 @@
 
 import numpy as np
 import pytest
-from support import agreed, awkward_floats, fault_at, kernel_for, random_bits, random_mx
+from support import agreed, fault_at, kernel_for
 
-from t81.dialects.formats import BLOCK_FORMATS
 from t81.runtime import ProgramError
-from t81.runtime.dtypes import public_dtype
-
-
-def contraction(step, group, lhs, rhs, arithmetic=None, sizes="???"):
-    types, (batches, rows, columns) = [], sizes
-    for name, shape in ((lhs, f"{batches}x{rows}x?"), (rhs, f"{batches}x?x{columns}")):
-        if name in BLOCK_FORMATS:
-            types += [f"memref<?x?x?x{BLOCK_FORMATS[name].block_bytes}xi8>", "memref<?x?x?xi8>"]
-        else:
-            types += [f"memref<{shape}x{'i8' if step == 'wrap' else name}>"]
-    result = f"memref<{batches}x{rows}x{columns}x{'i32' if step == 'wrap' else 'f32'}>"
-    types.append(result)
-    names = [f"%x{number}" for number in range(len(types))]
-    return f"""
-    func.func @main({", ".join(map(": ".join, zip(names, types, strict=True)))}) -> {result} {{
-      %c = det.contract {step} {group} ({lhs}, {rhs}) {f"in {arithmetic}" if arithmetic else ""}
-          {", ".join(names)} : {", ".join(types)} to {result}
-      return %c : {result}
-    }}"""
-
-
-def side(rng, step, name, grid, *, is_right=False, **options):
-    if name in BLOCK_FORMATS:
-        shape = (*grid[:2], grid[2] * BLOCK_FORMATS[name].block_size)
-        codes, scales = random_mx(rng, name, shape, **options).stored.parts[:2]
-        return codes.reshape(*grid, codes.shape[-1]), scales.reshape(grid)
-    # A plain matrix need not fill its last group.
-    shape = (*grid[:2], grid[2] * 23)
-    if step == "wrap":
-        lines = random_bits(rng, shape, np.int8)
-    else:
-        lines = awkward_floats(rng, shape, public_dtype(name).type)
-    return (lines.swapaxes(1, 2) if is_right else lines,)
-
-
-def arguments(rng, step, lhs, rhs, sizes, **options):
-    batches, rows, blocks, columns = sizes
-    shape = (batches, rows, columns)
-    if step == "wrap":
-        start = np.iinfo(np.int32).max - rng.integers(0, 1 << 16, shape, np.int32)
-    else:
-        kinds = [-0.0, 1e-40, -(2.0**-126), 1.5, random_bits(rng, shape, np.float32)]
-        start = np.choose(rng.integers(0, 5, shape), [np.float32(kind) for kind in kinds])
-    return (
-        *side(rng, step, lhs, (batches, rows, blocks), **options),
-        *side(rng, step, rhs, (batches, columns, blocks), is_right=True, **options),
-        start,
-    )
+from t81.runtime.conformance.corpus.det.contractions import arguments, contraction
 
 
 @pytest.mark.parametrize(

@@ -23,69 +23,16 @@ from support import (
 from t81.dialects import det
 from t81.dialects.det.lanewise import FLOAT_PREDICATES, INTEGER_PREDICATES
 from t81.dialects.det.vectors import REDUCTION_KINDS, REDUCTION_ORDERS
+from t81.runtime.conformance.corpus.data import edges
+from t81.runtime.conformance.corpus.det.lanes import (
+    FAULTING,
+    TYPES,
+    det_ops,
+    mapping,
+    operands,
+    with_select,
+)
 from t81.runtime.dtypes import public_dtype
-
-TYPES = {str(element): element for element in det.BITS}
-FAULTING = (*det.DIVISIONS, *det.SHIFTS)
-LANES = 7
-
-
-def edges(name):
-    dtype, width = public_dtype(name), det.BITS[TYPES[name]]
-    if name == "i1":
-        return np.array([False, True])
-    top = 1 << width - 1
-    if TYPES[name] in det.INTEGER_BITS:
-        # The last three round differently in f32 if they pass through f64 or lose their low bit.
-        numbers = [0, 1, 2, 7, -1, -3, top, top - 1, top + 1, top + (top >> 24) + 1]
-        numbers += [(top >> 1) + (top >> 25) + 1, (1 << 24) + 1]
-        return from_bits([number % (2 * top) for number in numbers], dtype)
-    numbers = [0, 0.5, 1, 1.5, 1 / 3, 127.5, 128, 256, 2**15, 65520, 2**31, 2**32, 2**63, 2**64]
-    with np.errstate(over="ignore"):
-        patterns = np.array([*numbers, np.inf]).astype(dtype).view(f"u{dtype.itemsize}").tolist()
-    infinity = patterns[-1]
-    patterns += [1, infinity - 1, infinity + 1, top - 1]
-    return from_bits([*patterns, *(top | pattern for pattern in patterns)], dtype)
-
-
-def operands(name):
-    """Every pair of edges as `a` and `b`, and then arbitrary bits."""
-    rng, values = np.random.default_rng(0), edges(name)
-    pairs = np.array(list(product(values, values)), values.dtype)
-    shape = (LANES * 20 - len(pairs) % LANES, 2)
-    more = rng.choice(values, shape) if name == "i1" else random_bits(rng, shape, values.dtype)
-    a, b = np.concatenate([pairs, more]).T.copy()
-    return a, b, rng.permutation(a)
-
-
-def mapping(name, ops, form, lanes=LANES):
-    """A program that returns a buffer for each `(op, result element)`, where `<T>` is a type."""
-
-    def typed(element):
-        return f"vector<{lanes}x{element}>" if form == "vector" else element
-
-    def place(element):
-        return f"[%i] : memref<?x{element}>, {typed(element)}"
-
-    body = [f"%{x} = det.load %{x}s{place(name)}" for x in "abc"]
-    for number, (op, result) in enumerate(ops):
-        for element in TYPES:
-            op = op.replace(f"<{element}>", typed(element))
-        body += [f"%r{number} = {op}", f"det.store %r{number}, %out{number}{place(result)}"]
-    types = [f"memref<?x{result}>" for _, result in ops]
-    parameters = ", ".join(f"%{x}s: memref<?x{name}>" for x in "abc")
-    lines = [
-        f"func.func @main({parameters}) -> ({', '.join(types)}) {{",
-        f"%n = det.dim %as[0] : memref<?x{name}>",
-        *(f"%out{number} = det.alloc(%n) : {each}" for number, each in enumerate(types)),
-        f"%step = det.constant {lanes if form == 'vector' else 1} : index",
-        "%zero = det.constant 0 : index",
-        "det.parallel %i < %n {" if form == "loop" else "scf.for %i = %zero to %n step %step {",
-        *body,
-        "}",
-        f"return {', '.join(f'%out{number}' for number in range(len(ops)))} : {', '.join(types)}",
-    ]
-    return "\n".join([*lines, "}"])
 
 
 def assert_all_forms_agree(name, ops, arguments, forms):
@@ -96,30 +43,6 @@ def assert_all_forms_agree(name, ops, arguments, forms):
         if (form, backend) != ("scalar", "cpu-portable"):
             found = outcome(kernel_for(mapping(name, ops, form), backend), *arguments)
             assert_same_bits(found, expected)
-
-
-def det_ops(name):
-    element, is_float = TYPES[name], TYPES[name] in det.FLOAT_BITS
-    for mnemonic, op in det.ARITHMETIC_OPS.items():
-        if element in op.ELEMENTS and mnemonic not in FAULTING:
-            yield f"det.{mnemonic} {', '.join(['%a', '%b', '%c'][: op.ARITY])} : <{name}>", name
-    for mnemonic, op in det.CAST_OPS.items():
-        for target in (target for source, target in op.PAIRS if source == element):
-            yield f"det.{mnemonic} %a : <{name}> to <{target}>", str(target)
-    compare = det.CmpfOp if is_float else det.CmpiOp
-    for predicate in compare.PREDICATES if element in compare.ELEMENTS else ():
-        yield f"{compare.name} {predicate}, %a, %b : <{name}>", "i1"
-    if is_float:
-        bits = f"i{det.BITS[element]}"
-        yield f"det.bitcast %a : <{name}> to <{bits}>", bits
-
-
-def with_select(name, ops):
-    """Adds a select on the last mask."""
-    masks = [number for number, (_, result) in enumerate(ops) if result == "i1"]
-    mask = f"%r{masks[-1] if masks else len(ops)}"
-    extra = [] if masks else [("det.constant true : <i1>", "i1")]
-    return [*ops, *extra, (f"det.select {mask}, %a, %c : <{name}>", name)]
 
 
 @pytest.mark.parametrize("name", TYPES)

@@ -4,8 +4,6 @@ import threading
 
 import numpy as np
 import pytest
-from det_programs import RELAY, WORDS, relay
-from random_tasks import RandomProgram
 from support import Faulted, agreed, fault_at, kernel_for, on_every_backend, outcome
 from xdsl.context import Context
 from xdsl.dialects.builtin import i64
@@ -16,6 +14,8 @@ from t81.dialects.source.printer import print_module
 from t81.passes.builder import Builder
 from t81.passes.det_resume_tasks import DetResumeTasks
 from t81.runtime import Fault
+from t81.runtime.conformance.corpus.det.tasks import RandomProgram
+from t81.runtime.conformance.corpus.det.windows import RELAY, WORDS, relay
 
 
 def resumed(text):

@@ -4,8 +4,9 @@ from itertools import product
 
 import numpy as np
 import pytest
-from det_programs import PART_OF_A_NEW_BUFFER, WINDOW
 from support import Faulted, agreed, assert_same_bits, fault_at, kernel_for, lowered, outcome
+
+from t81.runtime.conformance.corpus.det.windows import PART_OF_A_NEW_BUFFER, WINDOW
 
 
 def test_every_byte_must_lie_in_the_source():

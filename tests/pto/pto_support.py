@@ -48,3 +48,7 @@ def agreed_fault(text, *arguments, **options):
         faults.append(caught.value)
     assert len({(fault.kind, fault.position) for fault in faults}) == 1, faults
     return faults[0]
+
+
+def check_kernel(written, *backends):
+    agree(written.text(), *written.arguments, backends=backends or ["cpu"])

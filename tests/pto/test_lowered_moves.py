@@ -2,38 +2,16 @@
 
 import numpy as np
 import pytest
-from move_kernels import DN, ND, NN, NZ, ZN, ZZ, Late, MoveKernel
-from pto_support import agreed_fault
+from pto_support import agreed_fault, check_kernel
 from support import COMPILED, random_bits
 
-ATOMIC = "atomicType = #pto<atomic_type atomic_add>"
-
-# An element, a tile's shape and layout, its valid shape, and the view.
-VEC_TRANSFERS = [
-    ("f32", (8, 64), ND, None, ((8, 64), (100, 1))),
-    ("f16", (4, 48), ND, (3, 37), ((3, 37), (Late(41), 1))),
-    ("f32", (8, 24), f"{ND}, pad=3", (Late(5), Late(19)), ((Late(6), Late(19)), (-20, 1))),
-    ("bf16", (32, 4), f"{DN}, pad=2", (Late(21), 3), ((21, 3), (1, 23), "dn")),
-    ("i8", (4, 64), f"{ND}, pad=3", (2, 33), ((33,), (-1,))),
-    ("f32", (16, 1), DN, None, ((16, 1), (1, 1))),
-    ("i32", (8, 8), ND, (Late(0), 8), ((8, 8), (8, 1))),
-    ("f32", (8, 8), f"{ND}, pad=2", (8, Late(0)), ((8, 8), (8, 1))),
-    ("i16", (12, 16), ND, None, ((2, 1, 3, 2, 16), (200, 7, 16, 64, 1))),
-    ("f32", (12, 8), ND, None, ((Late(4), Late(3), 8), (8, 40, 1))),
-    ("f32", (8, 6), DN, None, ((2, 8, 3), (50, 1, 9), "dn")),
-    ("f32", (24, 24), ND, (Late(19), Late(21)), ((19, 21), (1, 19), "dn")),
-    ("f16", (16, 16), DN, None, ((16, 16), (16, 1))),
-    ("f32", (8, 16), ND, None, ((8, 16), (Late(3), 1))),
-    ("f32", (8, 16), DN, None, ((8, 16), (1, 2), "dn")),
-    ("ui64", (2, 12), ND, None, ((2, 12), (0, Late(2)))),
-]
-MAT_TRANSFERS = [
-    ("bf16", (32, 64), NZ, None, ((32, 64), (80, 1))),
-    ("f32", (32, 24), NZ, (Late(17), Late(19)), ((17, 19), (Late(19), 1))),
-    ("f16", (48, 32), ZN, (37, 20), ((37, 20), (1, 40), "dn")),
-    ("i8", (64, 32), ZN, None, ((64, 32), (32, 1))),
-    ("f16", (32, 32), NZ, (20, 27), ((1, 2, 2, 16, 16), (1024, 512, 256, 16, 1), "nz")),
-]
+from t81.runtime.conformance.corpus.pto.move_kernels import DN, ND, NN, NZ, ZZ, Late, MoveKernel
+from t81.runtime.conformance.corpus.pto.moves import (
+    ATOMIC,
+    MAT_TRANSFERS,
+    VEC_TRANSFERS,
+    transfer_kernel,
+)
 
 
 @pytest.mark.parametrize(
@@ -41,13 +19,8 @@ MAT_TRANSFERS = [
     [("vec", VEC_TRANSFERS, ["cpu"]), ("mat", MAT_TRANSFERS, COMPILED)],
 )
 def test_loads_and_stores(memory, transfers, backends):
-    k = MoveKernel("vector" if memory == "vec" else "cube")
-    for element, shape, layout, valid, view in transfers:
-        tile = k.tile(memory, element, shape, layout, valid)
-        k.op("tstore", [tile], k.view(element, *view))
-        k.op("tload", [k.view(element, *view)], tile)
-    k.surround(memory)
-    k.check(*backends)
+    k = transfer_kernel(memory, transfers)
+    check_kernel(k, *backends)
 
 
 def test_loads_of_mx_scales():
@@ -57,7 +30,7 @@ def test_loads_of_mx_scales():
         tile = k.tile("mat", "i8", shape, f"{layout}, fractal=32")
         k.op("tload", [k.view("i8", shape, order=order)], tile)
     k.surround("mat")
-    k.check()
+    check_kernel(k)
 
 
 def test_atomic_stores_add_in_order():
@@ -66,7 +39,7 @@ def test_atomic_stores_add_in_order():
         tile = k.tile("vec", element, (4, 32), valid=(4, 19))
         k.op("tstore", [tile], k.view(element, (4, 19), strides), ATOMIC)
     k.surround("vec")
-    k.check()
+    check_kernel(k)
 
 
 @pytest.mark.parametrize("backend", COMPILED)
@@ -90,7 +63,7 @@ def test_moves_within_vec(backend):
         k.op("textract", [boxed, k.number(row), k.number(col)], small)
         k.op("tinsert", [small, k.number(row), k.number(col)], tile("f16", (32, 48), NZ))
     k.surround("vec")
-    k.check(backend)
+    check_kernel(k, backend)
 
 
 def test_padding():
@@ -109,7 +82,7 @@ def test_padding():
     source = k.tile("vec", "f32", (4, 32), valid=(3, Late(9)), at=0)
     k.op("tfillpad", [source], k.tile("vec", "f32", (4, 32), f"{ND}, pad=2", at=0))
     k.surround("vec")
-    k.check()
+    check_kernel(k)
 
 
 def test_joining_and_parting_rows():
@@ -129,7 +102,7 @@ def test_joining_and_parting_rows():
     k.op("tdeinterleave", [tile(32, Late(23))], [tile(16, 16), tile(16, Late(7))])
     k.op("tdeinterleave", [tile(32, 8)], [tile(16, Late(0)), tile(16, 4)])
     k.surround("vec")
-    k.check()
+    check_kernel(k)
 
 
 def test_single_elements():
@@ -139,7 +112,7 @@ def test_single_elements():
         text = f"pto.tgetval ins({tile.name}, {offset.name} : {tile.type}, index) outs : {element}"
         k.op("tsetval", [k.number(127), k.define(text, element)], tile)
     k.surround("vec")
-    k.check()
+    check_kernel(k)
 
 
 def test_repacking_exponents():
@@ -154,7 +127,7 @@ def test_repacking_exponents():
         option = f"grpAxis = #pto<mx_group_axis axis{axis}>"
         k.op("tmov", [exponents], boxes, option, f", {tmp.name} : {tmp.type}")
     k.surround("vec")
-    k.check()
+    check_kernel(k)
 
 
 def indexed(k, mnemonic, indices, element="f32", **options):
@@ -184,7 +157,7 @@ def test_gathers_and_scatters_in_global_memory():
         k, "mscatter", [[9, 3, 3, -2]], coalesce="row", scatterOob="wrap", scatterAtomicOp="add"
     )
     k.surround("vec")
-    k.check()
+    check_kernel(k)
 
 
 def test_a_gather_into_mat_reads_its_indices_from_a_view():
@@ -193,7 +166,7 @@ def test_a_gather_into_mat_reads_its_indices_from_a_view():
     tile = k.tile("mat", "f16", (16, 32), NZ)
     k.op("mgather", [k.view("f16", (20, 32)), idx], tile, "coalesce = #pto<coalesce row>")
     k.surround("mat")
-    k.check()
+    check_kernel(k)
 
 
 def test_an_index_outside_the_table_is_a_fault():

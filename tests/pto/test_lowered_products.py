@@ -1,49 +1,20 @@
 """Compiled matrix products and the ways out of the accumulator, against the oracle."""
 
-import ml_dtypes
 import numpy as np
 import pytest
-from move_kernels import ACC, ND, NN, NZ, ZN, ZZ, Late, MoveKernel
-from support import COMPILED, awkward_floats, random_bits
+from pto_support import check_kernel
+from support import COMPILED
 
-RELU = "reluPreMode = #pto<relu_pre_mode normal_relu>"
-_FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
-
-
-def numbers(k, element, shape):
-    if element in _FLOATS:
-        return awkward_floats(k.rng, shape, _FLOATS[element])
-    if element == "i32":
-        return random_bits(k.rng, shape, np.int32)
-    codes = random_bits(k.rng, shape, np.uint8)
-    # Few of the codes of FP8 are left infinite or NaN, so that most sums are finite.
-    return codes if element == "i8" else np.where(k.rng.random(shape) < 0.998, codes & 0xB7, codes)
-
-
-def product(k, mnemonic, elements, sizes, valid=None, options="", layout=ACC):
-    """Gives the acc tile, which is also stored whole."""
-    (left, right), (rows, depth, cols) = (elements.split() * 2)[:2], sizes
-    m, used, n = valid or sizes
-    summed = "i32" if left == "i8" else "f32"
-    a = k.loaded("left", left, numbers(k, left, (rows, depth)), ZZ, (m, used))
-    b = k.loaded("right", right, numbers(k, right, (depth, cols)), ZN, (used, n))
-    ins, acc = [a, b], k.tile("acc", summed, (rows, cols), layout)
-    if ".mx" in mnemonic:
-        groups = depth // 32
-        for place, shape, boxes in ((1, (rows, groups), ZZ), (3, (groups, cols), NN)):
-            codes = k.rng.integers(120, 135, shape, np.uint8)
-            extents = tuple(map(Late, shape))
-            ins.insert(
-                place, k.loaded("scaling", "!pto.f8E8M0", codes, f"{boxes}, fractal=32", extents)
-            )
-    if mnemonic.endswith(".acc"):
-        k.op(mnemonic.removesuffix(".acc"), ins, acc, options)
-        ins.insert(0, acc)
-    if mnemonic.endswith(".bias"):
-        ins.append(k.loaded("bias", summed, numbers(k, summed, (1, cols))))
-    k.op(mnemonic, ins, acc, options)
-    k.keep(acc, summed, (rows, cols))
-    return acc
+from t81.runtime.conformance.corpus.pto.move_kernels import (
+    ACC,
+    ND,
+    NZ,
+    ZN,
+    ZZ,
+    Late,
+    MoveKernel,
+)
+from t81.runtime.conformance.corpus.pto.products import RELU, numbers, product, quant_words
 
 
 @pytest.mark.parametrize("backend", COMPILED)
@@ -53,7 +24,7 @@ def test_products_of_one_element_size(element, backend):
     product(k, "tmatmul.acc", element, (32, 64, 32))
     if backend == "cpu":
         product(k, "tmatmul.bias", element, (32, 64, 32), (Late(19), Late(37), Late(21)))
-    k.check(backend)
+    check_kernel(k, backend)
 
 
 def test_products_of_other_types_and_extents():
@@ -64,7 +35,7 @@ def test_products_of_other_types_and_extents():
     for mode in ("even", "away"):
         tf32 = f"tf32_mode = #pto<tf32_mode round_{mode}>"
         product(k, "tmatmul", "f32", (16, 16, 16), options=tf32, layout=NZ)
-    k.check()
+    check_kernel(k)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +48,7 @@ def test_products_of_other_types_and_extents():
 def test_scaled_products(mnemonic, elements, valid):
     k = MoveKernel("cube", "a5")
     product(k, mnemonic, elements, (16, 64, 32), valid)
-    k.check()
+    check_kernel(k)
 
 
 @pytest.mark.parametrize(("element", "shape"), [("bf16", (32, 32)), ("i8", (64, 32))])
@@ -93,13 +64,7 @@ def test_right_tiles_that_share_their_bytes(element, shape):
     acc = k.tile("acc", summed, (16, shape[1]), ACC)
     k.op("tmatmul", [left, k.tile("right", element, shape, ZN, at=0)], acc)
     k.keep(acc, summed, (16, shape[1]))
-    k.check()
-
-
-def quant_words(k, count):
-    factors = np.ldexp(k.rng.uniform(-1, 1, count), k.rng.integers(-12, 6, count))
-    high = random_bits(k.rng, count, np.uint32).astype(np.uint64) << 32
-    return high | factors.astype(np.float32).view(np.uint32)
+    check_kernel(k)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +82,7 @@ def test_leaving_the_accumulator(element, targets):
         k.keep(acc, target, shape, no_relu, f", {word.name} : i64")
         k.keep(acc, target, shape, relu, f" fp {per_column.name} : {per_column.type}")
     k.keep(acc, targets[0], shape, "atomicType = #pto<atomic_type atomic_add>")
-    k.check()
+    check_kernel(k)
 
 
 def test_from_the_accumulator_to_mat():
@@ -127,7 +92,7 @@ def test_from_the_accumulator_to_mat():
     k.op("textract", [acc, k.number(16), k.number(Late(3))], k.tile("mat", "bf16", (16, 16), NZ))
     k.op("tinsert", [acc, k.number(Late(5)), k.number(16)], k.tile("mat", "f16", (48, 48), NZ))
     k.surround("mat")
-    k.check()
+    check_kernel(k)
 
 
 def test_between_the_cube_and_the_vector_cores():
@@ -163,4 +128,4 @@ def test_between_the_cube_and_the_vector_cores():
                 ]
                 for target in targets:
                     k.keep(target, "f16", shape)
-    k.check()
+    check_kernel(k)

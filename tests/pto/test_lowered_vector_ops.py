@@ -4,14 +4,21 @@ import random
 
 import numpy as np
 import pytest
-from move_kernels import DN, Late
-from pto_support import agreed_fault
-from vector_cases import CASES, conversion, pointwise, sum_orders
-from vector_kernels import Case, Geometry, VectorKernel, among, kernels_of, tame
+from pto_support import agreed_fault, run
 
 from t81.dialects.pto import OPS, TileOp
 from t81.dialects.pto.effects import WITHOUT_EFFECT
 from t81.passes.pto import rules
+from t81.runtime.conformance.corpus.pto.move_kernels import DN, Late
+from t81.runtime.conformance.corpus.pto.vector_cases import CASES, conversion, pointwise, sum_orders
+from t81.runtime.conformance.corpus.pto.vector_kernels import (
+    Geometry,
+    Trial,
+    VectorKernel,
+    among,
+    kernels_of,
+    tame,
+)
 
 MODEL_OPS = (
     "tadd tmax tneg tmuls texp trsqrt trecip texpands trowsum trowmax trowexpandsub "
@@ -42,9 +49,24 @@ def sample(cases):
     return chosen
 
 
+def differences(kernel, backends):
+    """The cases whose bytes, or those around them, are not the oracle's."""
+    kernel.enclose()
+    expected, *others = (
+        run(kernel.text(), *kernel.arguments, backend=backend)[-1]
+        for backend in ("oracle", *backends)
+    )
+    wrong = {}
+    for found in others:
+        for word in np.flatnonzero(found != expected)[::-1]:
+            case = next(case for end, case in kernel.trials if 4 * word < end)
+            wrong[str(case)] = f"{found[word]:#x} for {expected[word]:#x} at {4 * word}"
+    return wrong
+
+
 def check(cases, backend="cpu"):
     for kernel in kernels_of(cases):
-        assert kernel.differences([backend]) == {}
+        assert differences(kernel, [backend]) == {}
 
 
 def test_every_tile_op_has_a_lowering():
@@ -70,7 +92,7 @@ def test_model_ops_on_the_plainest_machine():
         for op in MODEL_OPS.split()
     ]
     pairs = [("f32", "bf16"), ("bf16", "f32"), ("f32", "f16"), ("f16", "f32")]
-    cases += [Case(conversion, ("tcvt", *pair, "ROUND", "OFF"), "tail") for pair in pairs]
+    cases += [Trial(conversion, ("tcvt", *pair, "ROUND", "OFF"), "tail") for pair in pairs]
     check(cases, "cpu-portable")
 
 
@@ -80,7 +102,7 @@ def test_sums_that_differ_only_in_their_types_keep_their_own_orders():
             a = k.plain("f32", (8, 1024), tame, valid=valid)
             k.emit("trowsum", [a], k.plain("f32", (8, 1), layout=DN))
 
-    check([Case(write, (), target="a2a3")])
+    check([Trial(write, (), target="a2a3")])
 
 
 def divide(op, divisors, valid):
@@ -89,7 +111,7 @@ def divide(op, divisors, valid):
         b = k.source("i32", lambda rng, element, count: np.resize(np.int32(divisors), count))
         k.emit(op, [a, b], k.result("i32"))
 
-    return Case(write, (), Geometry((1, 8), (1, valid)))
+    return Trial(write, (), Geometry((1, 8), (1, valid)))
 
 
 def test_elements_outside_the_region_cannot_fault():

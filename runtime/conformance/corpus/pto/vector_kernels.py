@@ -1,20 +1,26 @@
 """Writes kernels of many vector ops, each on tiles of its own within one image of vec memory."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
-from move_kernels import DN, ND, NZ, Late, MoveKernel
-from pto_support import run
-from support import random_bits
 
-from t81.dialects.pto.elements import element_bytes, element_spelled
+from .....dialects.pto.elements import element_bytes, element_spelled
+from ..cases import Rng
+from ..data import Array, random_bits
+from ..writer import Named
+from .move_kernels import DN, ND, NZ, Late, MoveKernel, Sizes
 
-_FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
+FLOATS: dict[str, Any] = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 _OPAQUE = ("hif8", "f4E2M1x2", "f4E1M2x2")
 _LINE = 512
 _MOST_BYTES = 120 << 10
+
+Data = Callable[[Rng, str, int], Array]
+"""It takes an element type and a count."""
 
 
 class Geometry(NamedTuple):
@@ -43,20 +49,20 @@ GEOMETRIES = {
 }
 
 
-def spelling(element):
+def spelling(element: str) -> str:
     return f"!pto.{element}" if element in _OPAQUE else element
 
 
-def size_of(element):
+def size_of(element: str) -> int:
     return element_bytes(element_spelled(spelling(element)))
 
 
-def awkward(rng, element, count):
+def awkward(rng: Rng, element: str, count: int) -> Array:
     """Bits of ordinary numbers, ties and repeats, and here and there of special or any values."""
     size = size_of(element)
     noise = random_bits(rng, count, f"u{size}")
-    if element in _FLOATS:
-        dtype, scale = _FLOATS[element], 2.0 ** rng.choice([0, 0, 0, 3, 8, -20], count)
+    if element in FLOATS:
+        dtype, scale = FLOATS[element], 2.0 ** rng.choice([0, 0, 0, 3, 8, -20], count)
         numbers = rng.standard_normal(count) * scale
         numbers = np.where(rng.random(count) < 0.4, np.round(numbers * 2) / 2, numbers)
         most, least = float(ml_dtypes.finfo(dtype).max), ml_dtypes.finfo(dtype).smallest_subnormal
@@ -75,24 +81,26 @@ def awkward(rng, element, count):
     )
 
 
-def tame(rng, element, count):
+def tame(rng: Rng, element: str, count: int) -> Array:
     """Finite numbers of one size, so that the order of a sum shows in its rounding."""
-    if element not in _FLOATS:
+    if element not in FLOATS:
         return awkward(rng, element, count)
-    return rng.standard_normal(count).astype(_FLOATS[element])
+    return rng.standard_normal(count).astype(FLOATS[element])
 
 
-def among(*numbers):
+def among(*numbers: int) -> Data:
     return lambda rng, element, count: rng.choice(numbers, count).astype(f"i{size_of(element)}")
 
 
 class VectorKernel(MoveKernel):
-    def __init__(self, target):
-        super().__init__("vector", target)
+    def __init__(self, target: str, rng: Rng | None = None) -> None:
+        super().__init__("vector", target, rng)
         self.image, self.end = random_bits(self.rng, 192 << 10, np.uint8), 0
-        self.geometry, self._first_source, self._cases = GEOMETRIES["whole"], None, []
+        self.geometry, self._first_source = GEOMETRIES["whole"], None
+        self.trials: list[tuple[int, Trial]] = []
+        """Each with the end of its tiles."""
 
-    def source(self, element, data=awkward, **changes):
+    def source(self, element: str, data: Data = awkward, **changes: Any) -> Named:
         """A tile of the case's geometry, but for `changes`."""
         shape, valid, layout, parent, _ = self.geometry._replace(**changes)
         at, count = self.end, int(np.prod(parent or shape))
@@ -102,71 +110,82 @@ class VectorKernel(MoveKernel):
         self._first_source = at if self._first_source is None else self._first_source
         return self._tile_at(at, element, shape, valid, layout, parent)
 
-    def plain(self, element, shape, data=awkward, layout=ND, valid=None):
+    def plain(
+        self,
+        element: str,
+        shape: Sizes,
+        data: Data = awkward,
+        layout: str = ND,
+        valid: Sizes | None = None,
+    ) -> Named:
         return self.source(element, data, shape=shape, valid=valid, layout=layout, parent=None)
 
-    def result(self, element, **changes):
+    def result(self, element: str, **changes: Any) -> Named:
         shape, valid, layout, parent, shift = self.geometry._replace(**changes)
         if shift is None or self._first_source is None:
             return self.source(element, **changes)
         self.end += int(np.prod(shape)) * size_of(element) // _LINE * _LINE + _LINE
         return self._tile_at(self._first_source + shift, element, shape, valid, layout, parent)
 
-    def _tile_at(self, at, element, shape, valid, layout, parent):
+    def _tile_at(
+        self,
+        at: int,
+        element: str,
+        shape: Sizes,
+        valid: Sizes | None,
+        layout: str,
+        parent: Sizes | None,
+    ) -> Named:
         tile = self.tile("vec", spelling(element), parent or shape, layout, valid, at)
-        return self.subview(tile, np.subtract(parent, shape), shape) if parent else tile
+        return self.subview(tile, np.subtract(parent, shape).tolist(), shape) if parent else tile
 
-    def scalar(self, element, number):
-        value = _FLOATS[element](number) if element in _FLOATS else number
+    def scalar(self, element: str, number: float) -> Named:
+        value = FLOATS[element](number) if element in FLOATS else number
         return self.parameter(element.removeprefix("u"), value)
 
-    def emit(self, mnemonic, ins, outs, options="", inside=""):
+    def emit(
+        self,
+        mnemonic: str,
+        ins: Sequence[Named],
+        outs: Named | Sequence[Named],
+        options: str = "",
+        inside: str = "",
+    ) -> None:
         """`inside` are options that stand among the `ins`."""
         self.op(mnemonic, ins, outs, options)
         if inside:
             self.lines[-1] = self.lines[-1].replace(" : ", f" {inside} : ", 1)
 
-    def add(self, case):
-        self.geometry, self._first_source = GEOMETRIES.get(case.geometry, case.geometry), None
+    def add(self, case: Trial) -> None:
+        self.geometry = (
+            GEOMETRIES[case.geometry] if isinstance(case.geometry, str) else case.geometry
+        )
+        self._first_source = None
         case.write(self, *case.arguments)
-        self._cases.append((self.end, case))
+        self.trials.append((self.end, case))
 
-    def enclose(self):
+    def enclose(self) -> None:
         """Loads the image first, and stores it to the last argument at the end."""
-        body, self.lines = self.lines, [""] * len(self.lines)
+        body, self.lines = self.lines, []
         shape, words = (self.end // _LINE, _LINE // 4), self.image[: self.end].view(np.uint32)
         whole = self.tile("vec", "i32", shape, at=0)
         self.op("tload", [self.view("i32", shape, data=words)], whole)
         self.lines += body
         self.keep(whole, "i32", shape)
 
-    def differences(self, backends):
-        """The cases whose bytes, or those around them, are not the oracle's."""
-        self.enclose()
-        expected, *others = (
-            run(self.text(), *self.arguments, backend=backend)[-1]
-            for backend in ("oracle", *backends)
-        )
-        wrong = {}
-        for found in others:
-            for word in np.flatnonzero(found != expected)[::-1]:
-                case = next(case for end, case in self._cases if 4 * word < end)
-                wrong[str(case)] = f"{found[word]:#x} for {expected[word]:#x} at {4 * word}"
-        return wrong
 
-
-class Case(NamedTuple):
+class Trial(NamedTuple):
     write: Callable[..., None]
-    arguments: tuple
+    arguments: tuple[Any, ...]
     """The first is the op."""
     geometry: str | Geometry = "whole"
     target: str = "a5"
 
-    def __str__(self):
+    def __str__(self) -> str:
         return " ".join(map(str, (*self.arguments, self.geometry, self.target)))
 
 
-def kernels_of(cases):
+def kernels_of(cases: Sequence[Trial]) -> Iterator[VectorKernel]:
     for target in ("a2a3", "a5"):
         kernel = VectorKernel(target)
         for case in (case for case in cases if case.target == target):

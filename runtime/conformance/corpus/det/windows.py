@@ -1,4 +1,7 @@
-"""Programs with windows and tasks, which the tests of several back ends run."""
+"""Programs with windows, and one whose tasks wait for each other."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +52,11 @@ func.func @main(%n: index, %needs: {WORDS}, %signals: memref<?xindex>, %log: mem
 }}"""
 
 
-def relay(needs, signals, tasks=None, counters=None):
+def relay(
+    needs: Sequence[int],
+    signals: Sequence[int],
+    tasks: int | None = None,
+    counters: int | None = None,
+) -> tuple[Any, ...]:
     log = np.full(len(needs) if counters is None else counters, -1)
     return len(needs) if tasks is None else tasks, np.array(needs), np.array(signals), log

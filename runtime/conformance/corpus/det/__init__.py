@@ -1,0 +1,1 @@
+"""Programs in `det`, with `arith` and `scf`."""
