@@ -4,13 +4,14 @@ Sums, products, maxima and minima may swap their operands, since every NaN that 
 same one and −0 ranks below +0. `taddrelu` has no row, because ptoas 0.80 cannot compile it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
 from ...dialects import pto
 from ...dialects.pto import PTOOp, TileType
+from ...dialects.pto.effects import pipe_of
 
 
 class Compound(NamedTuple):
@@ -66,8 +67,15 @@ def candidates(first: PTOOp, second: PTOOp, role: str) -> Iterator[Candidate]:
         yield Candidate(compound.fused, roles, second)
 
 
+def may_have_candidates(ops: Iterable[PTOOp]) -> bool:
+    """From the mnemonics alone, which is far quicker than following tiles."""
+    names = {op.mnemonic for op in ops if op.mnemonic != "tmov" or _is_plain_copy(op)}
+    return "tmov" in names or any(names.issuperset(pair) for pair in _BY_PAIR)
+
+
 def _is_plain_copy(op: PTOOp) -> bool:
-    return op.mnemonic == "tmov" and not op.attributes and len(op.operands) == 2
+    is_plain = op.mnemonic == "tmov" and not op.attributes and len(op.operands) == 2
+    return is_plain and pipe_of(op, pto.target_of(op)) == "V"
 
 
 def _roles(

@@ -12,10 +12,11 @@ from xdsl.utils.exceptions import VerifyException
 
 from ...dialects.pto import PTOOp, TileOp, TileType
 from ...dialects.pto.descriptors import Tile
+from ...dialects.walks import ops_in
 from ..pto_sync import Statement, Step, span_of, walk
 from .addresses import drop_unused
 from .buffers import in_place_roles
-from .compounds import Candidate, candidates
+from .compounds import Candidate, candidates, may_have_candidates
 from .kernels import AutoCore, auto_cores, traced_again
 from .liveness import overlap, pending_reads
 from .scratch import LIBRARY_SCRATCH, optional_scratch
@@ -37,8 +38,13 @@ class PtoFuseOps(ModulePass):
     name = "pto-fuse-ops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for core in auto_cores(op):
+        def is_promising() -> bool:
+            return may_have_candidates(ops_in(op, PTOOp))
+
+        for core in auto_cores(op) if is_promising() else ():
             while core.trace.kind == "vector" and "vec" not in core.shared and _Round(core).run():
+                if not is_promising():
+                    return
                 core = core._replace(trace=traced_again(core.trace))
 
 

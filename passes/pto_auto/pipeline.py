@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 
 from ..pto_sync import PtoCheckSync, PtoInsertSync
+from .from_mx import ConvertMXToPTO
 from .fusion import PtoFuseOps
 from .memory_planning import PtoPlanMemory
 from .scheduling import PtoSchedule
@@ -14,9 +15,10 @@ from .scheduling import PtoSchedule
 
 @dataclass(frozen=True)
 class PtoAuto(ModulePass):
-    """Runs `pto-fuse-ops`, `pto-plan-memory`, `pto-schedule`, `pto-insert-sync` and the check.
+    """Makes level-3 text for ptoas from kernels in Auto style, and from functions of `mx` ops.
 
-    The result is level-3 text for ptoas. A kernel that has flags only gets the addresses that it
+    It runs `convert-mx-to-pto`, `pto-fuse-ops`, `pto-plan-memory`, `pto-schedule`,
+    `pto-insert-sync` and `pto-check-sync`. A kernel that has flags only gets the addresses that it
     lacks, and is checked. `least` asks for the least bytes, and so leaves the scheduling out.
     """
 
@@ -26,4 +28,5 @@ class PtoAuto(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         placing = PtoPlanMemory(least=True) if self.least else PtoSchedule()
-        PassPipeline((PtoFuseOps(), placing, PtoInsertSync(), PtoCheckSync())).apply(ctx, op)
+        passes = ConvertMXToPTO(), PtoFuseOps(), placing, PtoInsertSync(), PtoCheckSync()
+        PassPipeline(passes).apply(ctx, op)

@@ -2,13 +2,16 @@
 
 import re
 
+import numpy as np
 import pto_random
 import pytest
 import reusing_kernels
 from auto_support import after, assert_same_run, checked, ops_of, places_of, tile_ops, timeline
 from machine_kernels import kernel
-from pto_support import EXAMPLES
+from pto_support import EXAMPLES, kernel_of
+from support import assert_same_bits
 
+from t81 import arrays as mx
 from t81.dialects.diagnostics import ProgramError
 from t81.passes.pto_auto.pipeline import PtoAuto
 from t81.passes.pto_auto.scheduling import PtoSchedule
@@ -126,6 +129,16 @@ def test_the_output_has_every_address_and_is_final(name):
     output = after((EXAMPLES / f"{name}.pto").read_text(), AUTO)
     assert all("addr" in op.roles for op in ops_of(output) if op.mnemonic == "alloc_tile")
     assert after(output, AUTO) == after(output)
+
+
+def test_an_mx_function_becomes_a_kernel_with_its_bits():
+    output = after((EXAMPLES.parent / "mx_kernel.mlir").read_text(), AUTO)
+    x, w = np.random.default_rng(0).standard_normal((2, 200, 304), np.float32)
+    x, w = mx.quantize(x[:3], "mxfp8_e5m2"), mx.quantize(w, "mxfp8_e4m3")
+    y = np.empty((3, 200), np.float32)
+    kernel_of(output, "oracle")(*x.to_buffers(), 3, *w.to_buffers(), y)
+    assert "pto.set_flag" in output
+    assert_same_bits(y, mx.matmul(x, w.T, backend="oracle"))
 
 
 @pytest.mark.parametrize("seed", range(12))
