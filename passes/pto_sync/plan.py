@@ -168,7 +168,7 @@ class Outline:
 def _leaves_idle(statement: Statement, pipe: str) -> bool:
     if not isinstance(statement, Step):
         return False
-    return all(isinstance(each, Work) and each.pipe != pipe for each in statement.actions)
+    return all(isinstance(it, Work) and it.pipe not in (pipe, "S") for it in statement.actions)
 
 
 def _as_token(action: SetFlag | WaitFlag | Barrier) -> Action:
