@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import i1
 from ..builder import Builder, Index
 from ..shuffles import interleaved
 from ..value import Value
+from .environment import most
 from .matrices import Matrix, Side, known, plain, plus, times
 from .operands import TileBuffer
 
@@ -61,9 +62,9 @@ def _runs(matrix: Matrix) -> bool:
     return known(matrix.cols.stride) == matrix.element_bytes
 
 
-def _within(most: int, sides: Sequence[Side]) -> int:
-    """The longest part of `most` over which each side keeps one stride."""
-    return math.gcd(most, *(side.period for side in sides))
+def _within(longest: int, sides: Sequence[Side]) -> int:
+    """The largest part of `longest` over which each side keeps one stride."""
+    return math.gcd(longest, *(side.period for side in sides))
 
 
 def _plan(matrices: Sequence[Matrix], rows: Index, cols: Index) -> _Plan:
@@ -82,11 +83,11 @@ def _plan(matrices: Sequence[Matrix], rows: Index, cols: Index) -> _Plan:
     return _Plan(1, 1)
 
 
-def _line(most: int, least: int, cols: int | None) -> int:
+def _line(longest: int, least: int, cols: int | None) -> int:
     """A power of two of lanes, which divides the columns if that is worth it."""
     if cols is None:
-        return min(most, least)
-    return min(most, max(cols & -cols, least), 1 << cols.bit_length() - 1)
+        return min(longest, least)
+    return min(longest, max(cols & -cols, least), 1 << cols.bit_length() - 1)
 
 
 class _Block:
@@ -121,6 +122,9 @@ def _by_blocks(
     if plan.width == 1 or (is_safe := _allows_blocks(b, matrices, region, plan)).known == 0:
         return [0, 0]
     bands, count = region[0] // plan.height, region[1] // plan.width
+    if isinstance(cols := region[1], Value) and (limit := most(cols)) is not None:
+        # A loop that is known to be short does not poll for cancellation.
+        count = b.index(count).min(limit // plan.width)
     if is_safe.known is None:
         bands = is_safe.select(b.index(bands), 0)
     if plan.transposes or any(each.cols.period for each in matrices):

@@ -83,9 +83,18 @@ class Strip(NamedTuple):
 
     def write(self, tile: TileBuffer, value: Value) -> None:
         value = value.bits_as(tile.type).spread(self.lanes)
-        if self.end is not None:
-            value = self.inside(value, self.read(tile).held)
-        tile.store(value, self.row, self.col)
+
+        def store(whole: Value) -> None:
+            tile.store(whole, self.row, self.col)
+
+        if self.end is None:
+            return store(value)
+        # Some processors are slow at masked stores, so only a row's last strip makes one.
+        self.col.builder.branch(
+            self.col + self.lanes <= self.end,
+            partial(store, value),
+            lambda: store(self.inside(value, self.read(tile).held)),
+        )
 
 
 class Sweep:
