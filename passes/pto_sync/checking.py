@@ -32,8 +32,12 @@ class Verdict(NamedTuple):
     """Pairs that nothing orders, and that are apart only under `ASSUMPTION`."""
     keeps_program_order: bool
 
+    @property
+    def is_proof(self) -> bool:
+        return self.keeps_program_order and not (self.errors or self.assumed)
 
-def unfold(body: list[Statement], memory: int) -> Paths | None:
+
+def unfold(body: list[Statement], memory: int | None) -> Paths | None:
     try:
         return Paths(body, memory, sum(_COPIES for _ in walk(body)) + _SPARE_NODES)
     except TooManyPaths:
@@ -45,18 +49,18 @@ def check(trace: Trace) -> Verdict:
     if not trace.has_flags:
         return Verdict([], [], True)
     aliasing = Aliasing(trace)
-    if not (paths := unfold(trace.body, 0)):
+    if not (paths := (rough := unfold(trace.body, 0)) or unfold(trace.body, None)):
         return Verdict([findings.too_many_paths(trace)], [], False)
-    rough = _judge(trace, paths, aliasing)
-    if not (rough.errors or rough.assumed) and rough.keeps_program_order:
-        return rough
-    for memory in MEMORIES[:-1]:
+    verdict = _judge(trace, paths, aliasing)
+    if verdict.is_proof:
+        return verdict
+    for memory in MEMORIES[:-1] if rough else ():
         if paths := unfold(trace.body, memory):
             verdict = _judge(trace, paths, aliasing)
+            if memory == MEMORIES[0]:
+                return verdict
             break
-    else:
-        verdict, memory = rough, 0
-    if verdict.errors and memory != MEMORIES[0]:
+    if verdict.errors:
         verdict.errors.append(findings.too_many_paths(trace))
     return verdict
 
@@ -99,8 +103,7 @@ def proves(function: FuncOp, program: Program) -> bool:
     # What a peer does decides when a FIFO's slots may be used.
     if any(op.family == "fifo" for op in pto_ops(function)):
         return False
-    verdict = check(trace_of(function, program))
-    return verdict.keeps_program_order and not (verdict.errors or verdict.assumed)
+    return check(trace_of(function, program)).is_proof
 
 
 class PtoCheckSync(ModulePass):

@@ -12,7 +12,7 @@ from itertools import pairwise
 from ...dialects.pto_machine.actions import GetToken, ReleaseToken, SetFlag, TilePart, WaitFlag
 from ...dialects.pto_machine.layouts import Number
 from .cases import next_to_settle, settled, values_of
-from .statements import Branch, Loop, Statement, Step
+from .statements import Branch, Carried, Loop, Statement, Step
 from .symbols import (
     Atom,
     Substitution,
@@ -32,22 +32,24 @@ _EXACT_TRIPS = 8
 """Thresholds at most this many trips apart have every trip between them counted."""
 
 
-def steering_numbers(step: Step) -> Iterator[Number]:
-    """Its ids and addresses."""
+def _ids(step: Step) -> Iterator[Number]:
     for action in step.actions:
         if isinstance(action, SetFlag | WaitFlag):
             yield action.flag.id
         elif isinstance(action, GetToken | ReleaseToken):
             yield action.id
+
+
+def _addresses(step: Step) -> Iterator[Number]:
     parts = (touch.access.part for touch in step.touches)
-    yield from (part.address for part in parts if isinstance(part, TilePart))
+    return (part.address for part in parts if isinstance(part, TilePart))
 
 
 class Conditions:
-    """A path remembers the outcomes of at most `memory` tests."""
+    """A path remembers the outcomes of at most `memory` tests. With `None`, only what ids need."""
 
-    def __init__(self, body: list[Statement], memory: int) -> None:
-        self._memory = memory
+    def __init__(self, body: list[Statement], memory: int | None) -> None:
+        self._memory, self.is_coarse = memory or 0, memory is None
         self._ends: dict[Statement, int] = {}
         self._users: dict[Symbolic, list[Statement]] = {}
         self._thresholds: dict[Symbolic, set[int]] = {}
@@ -63,13 +65,16 @@ class Conditions:
     def _survey(self, block: list[Statement], loops: tuple[Loop, ...]) -> None:
         for statement in block:
             if isinstance(statement, Step):
-                for number in steering_numbers(statement):
+                for number in (
+                    *_ids(statement),
+                    *(() if self.is_coarse else _addresses(statement)),
+                ):
                     if not isinstance(number, int) and self._next(number):
                         self._note(number, statement, loops)
             elif isinstance(statement, Loop):
                 self._survey_loop(statement, loops)
             else:
-                if isinstance(statement, Branch):
+                if isinstance(statement, Branch) and not self.is_coarse:
                     self._note(statement.condition, statement, loops)
                 for inner in statement.blocks:
                     self._survey(inner, loops)
@@ -78,8 +83,10 @@ class Conditions:
     def _survey_loop(self, loop: Loop, outer: tuple[Loop, ...]) -> None:
         moving, inside, trip = self._moving.setdefault(loop, {}), (*outer, loop), loop.trip.number
         self._survey(loop.body, inside)
-        for carried in loop.carried:
+        for carried in self._followed(loop):
             self._note(carried.atom.number + carried.following, loop, inside)
+        if self.is_coarse:
+            return
         self._note(loop.repeats, loop, inside)
         if moving and (loop.trip.high < _EXACT_TRIPS or trip in moving):
             self._note(at_least_zero(trip - 1), loop, inside)
@@ -92,6 +99,10 @@ class Conditions:
             for threshold in self._thresholds.get(key, [None]):
                 start = first if threshold is None else at_least_zero(first - threshold)
                 self._note(start, loop, outer)
+
+    def _followed(self, loop: Loop) -> list[Carried]:
+        moving = self._moving[loop]
+        return [each for each in loop.carried if not self.is_coarse or each.atom.number in moving]
 
     def _note(self, number: Number, user: Statement, loops: tuple[Loop, ...]) -> None:
         for atom in all_atoms(number):
@@ -152,7 +163,9 @@ class Conditions:
     def outcomes(self, condition: Number, known: Known) -> list[tuple[int, Known]]:
         return [
             (outcome, learnt)
-            for value, learnt in self.cases(condition, known)
+            for value, learnt in (
+                [(condition, known)] if self.is_coarse else self.cases(condition, known)
+            )
             for outcome in ([value] if isinstance(value, int) else (1, 0))
         ]
 
@@ -234,7 +247,7 @@ class Conditions:
 
     def _leave(self, loop: Loop, known: Known, is_first: bool) -> list[Known]:
         paths = [known]
-        for _, first, following, result in loop.carried:
+        for _, first, following, result in self._followed(loop):
             paths = [
                 learnt | {(result.number, (value, value))} if isinstance(value, int) else learnt
                 for path in paths

@@ -25,6 +25,9 @@ from ...dialects.pto_machine.targets import FLAG_IDS
 from .conditions import Conditions, Known
 from .statements import Branch, Loop, Statement, Step, is_flag
 
+_MAX_SITUATIONS = 512
+"""At one point of the program."""
+
 
 class TooManyPaths(Exception):
     pass
@@ -78,9 +81,9 @@ def pipe_of(action: Action) -> str:
 
 
 class Paths:
-    """`memory` limits the tests that a path remembers, and `budget` the nodes."""
+    """`memory` is as for `Conditions`, and `budget` limits the nodes."""
 
-    def __init__(self, body: list[Statement], memory: int, budget: int) -> None:
+    def __init__(self, body: list[Statement], memory: int | None, budget: int) -> None:
         self._conditions, self._budget = Conditions(body, memory), budget
         self.nodes, self._parents = [Node()], [0]
         self.faults: dict[FlagFault, None] = {}
@@ -105,6 +108,8 @@ class Paths:
         lasts: dict[_Situation, list[int]] = {}
         for situation, last in front:
             lasts.setdefault(situation, []).append(last)
+        if len(lasts) > _MAX_SITUATIONS:
+            raise TooManyPaths
         return [
             (situation, self._add(Node(is_join=True), *each) if len(each) > 1 else each[0])
             for situation, each in lasts.items()
@@ -194,7 +199,9 @@ class Paths:
         if isinstance(action, GetToken | ReleaseToken):
             return [(action._replace(id=id), then) for id, then in cases(action.id, known)]
         found: list[tuple[Action, Known]] = [(action, known)]
-        for at, access in enumerate(action.accesses if isinstance(action, Work) else ()):
+        if not isinstance(action, Work) or self._conditions.is_coarse:
+            return found
+        for at, access in enumerate(action.accesses):
             if isinstance(part := access.part, TilePart) and not isinstance(part.address, int):
                 found = [
                     (_moved(work, at, address), then)

@@ -1,6 +1,7 @@
 """Chooses flags and barriers: one for each op's latest conflicts, less all that others imply."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 
 from xdsl.dialects import scf
@@ -16,6 +17,7 @@ from .events import Conflict, Events
 from .flag_ids import assign_ids
 from .ordering import Ordering
 from .pacing import in_best_order
+from .paths import TooManyPaths
 from .plan import Gap, Outline, Part, Sync, by_gap
 from .statements import Branch, Loop, Step, Trace, walk
 
@@ -25,12 +27,18 @@ _MAX_DEPTH = 4
 
 def plan_sync(trace: Trace, reserved: Collection[Flag]) -> dict[Gap, list[Part]]:
     """The ops that order the trace's conflicts. The trace is of no use afterwards."""
-    return _Planner(trace).plan(reserved)
+    outline = Outline(trace)
+    # The second attempt follows no addresses or conditions, so its graph is as long as the code.
+    for memories in (MEMORIES, (None,)):
+        with suppress(TooManyPaths):
+            return _Planner(outline, memories).plan(reserved)
+    raise findings.too_many_paths(trace)
 
 
 class _Planner:
-    def __init__(self, trace: Trace) -> None:
-        self._trace, self._outline, self._aliasing = trace, Outline(trace), Aliasing(trace)
+    def __init__(self, outline: Outline, memories: Sequence[int | None]) -> None:
+        self._trace, self._outline, self._memories = outline.trace, outline, memories
+        self._aliasing = Aliasing(outline.trace)
         self._syncs: list[Sync] = []
         self._tried: set[tuple[str, str, Gap, Gap, int]] = set()
         self._spare_ids = count(FLAG_IDS, _MAX_DEPTH)
@@ -39,26 +47,26 @@ class _Planner:
 
     def plan(self, reserved: Collection[Flag]) -> dict[Gap, list[Part]]:
         # The flags for tiles order most global accesses too, which saves proving those apart.
-        self._add(self._analyse(MEMORIES[-1:]), on_chip=True)
-        while self._add(ordering := self._analyse(MEMORIES[-1:]), on_chip=False):
+        self._add(self._analyse(rough := self._memories[-1:]), on_chip=True)
+        while self._add(ordering := self._analyse(rough), on_chip=False):
             pass
         self._prune(ordering)
         if any(isinstance(each, Branch | Loop) for each in walk(self._trace.body)):
-            self._prune(self._analyse(MEMORIES))
+            self._prune(self._analyse(self._memories))
         self._syncs, is_as_planned = assign_ids(self._syncs, reserved)
         if not is_as_planned:
-            self._prune(self._analyse(MEMORIES))
+            self._prune(self._analyse(self._memories))
         parts = [part for sync in self._syncs for part in sync.parts()]
         standing = (sync for sync in self._syncs if sync.is_standing)
         for flag in sorted({sync.flag(turn) for sync in standing for turn in range(sync.depth)}):
             parts += self._outline.ends_of(flag)
         return in_best_order(self._outline, by_gap(parts))
 
-    def _analyse(self, memories: tuple[int, ...]) -> Ordering:
+    def _analyse(self, memories: Sequence[int | None]) -> Ordering:
         self._spliced = self._outline.splice(self._syncs)
         attempts = (unfold(self._trace.body, memory) for memory in memories)
         if not (paths := next(filter(None, attempts), None)):
-            raise findings.too_many_paths(self._trace)
+            raise TooManyPaths
         self._events = self._events or Events(self._trace, paths.nodes, self._aliasing)
         return Ordering(paths.nodes, self._events)
 
@@ -109,7 +117,8 @@ class _Planner:
             # Only a later trip needs it, so this trip's ops need not wait.
             sync.wait = Gap(run, len(run.statements))
         elif across:
-            sync.depth = self._distance(conflict) if across.loop is run.owner else 1
+            may_rotate = across.loop is run.owner and None not in self._memories
+            sync.depth = self._distance(conflict) if may_rotate else 1
             sync.depth = 1 if _identity(sync) in self._tried else sync.depth
         return sync
 
