@@ -29,6 +29,8 @@ _PASSES = {
     "pto-insert-sync": ".pto_sync:PtoInsertSync",
     "pto-check-sync": ".pto_sync:PtoCheckSync",
     "pto-auto": ".pto_auto.pipeline:PtoAuto",
+    "det-check-eligibility": ".governance.eligibility:DetCheckEligibility",
+    "det-digest-ops": ".governance.digest_ops:DetDigestOps",
     "lower-to-det": ".pipelines:LowerToDet",
     "lower-to-cpu": ".pipelines:LowerToCPU",
 }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from .float_mode import default_float_mode
-from .governance.registry import Backend, find_backend
+from .governance.registry import FAMILIES, Backend, find_backend
 from .pto.launch import Launch
 from .signature import Signature
 from .source import Source
@@ -29,8 +29,13 @@ class Engine(Protocol):
 
 
 def load_engine(source: Source, backend: str | Backend) -> Engine:
+    backend = find_backend(backend)
+    if backend.is_accelerator or backend.families != FAMILIES:
+        from .governance.failures import GuardedEngine
+
+        return GuardedEngine(source, backend)
     with default_float_mode():
-        return find_backend(backend).load(source)
+        return backend.load(source)
 
 
 _USABLE_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

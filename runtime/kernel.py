@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..dialects.pto_machine.cores import MAX_BLOCKS
 from ..dialects.source.text import read_source
@@ -19,15 +19,23 @@ from .source import Source
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+    from .governance.registry import Backend
+    from .governance.terms import PolicyOrPath
+
+Program: TypeAlias = "str | os.PathLike[str] | ModuleOp | Source"
+
 
 def compile(
-    program: str | os.PathLike[str] | ModuleOp,
-    backend: str = "cpu",
+    program: Program,
+    backend: str | Backend = "cpu",
     *,
     threads: int | None = None,
     entry: str | None = None,
     blocks: int = 1,
     target: str | None = None,
+    policy: PolicyOrPath | None = None,
+    fallback: bool = False,
+    timeout: float | None = None,
 ) -> Kernel:
     """Compiles an IR file or a module, which is left as it is.
 
@@ -35,8 +43,16 @@ def compile(
     is the most that a call may use, by default every core, and never changes a result.
 
     A PTO kernel runs `blocks` blocks. `target` overrides the target that its file names.
+
+    `policy` is a TOML file or a callable, and a denial is raised here. `timeout` limits the
+    seconds of each call. With `fallback`, `cpu` takes over if the back end fails or times out.
     """
-    return Kernel(load_engine(source_of(program, entry, blocks, target), backend), threads)
+    source = source_of(program, entry, blocks, target)
+    if policy is not None or fallback or timeout is not None:
+        from .governance.terms import governed
+
+        backend = governed(backend, policy=policy, fallback=fallback, timeout=timeout)
+    return Kernel(load_engine(source, backend), threads)
 
 
 def block_count(blocks: int) -> int:
@@ -45,9 +61,10 @@ def block_count(blocks: int) -> int:
     return count
 
 
-def source_of(
-    program: str | os.PathLike[str] | ModuleOp, entry: str | None, blocks: int, target: str | None
-) -> Source:
+def source_of(program: Program, entry: str | None, blocks: int, target: str | None) -> Source:
+    """A `Source` carries its own options."""
+    if isinstance(program, Source):
+        return program
     blocks = block_count(blocks)
     if isinstance(program, str) and "func.func" in program and "{" in program:
         raise ValueError("expected the path of a file, found a program's text; use parse_module")

@@ -2,9 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -15,7 +14,7 @@ from ..dialects.values import Stored
 from ..interpreter.oracle import run
 from .float_mode import default_float_mode
 from .frontend import isolate_entry, parse, signature_of
-from .pto.launch import Launch
+from .pto.launch import Launch, WholeLaunch
 from .pto.scheduler import Cancellation
 from .signature import Signature
 from .source import Source
@@ -49,21 +48,6 @@ def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
     return signature_of_kernel(program), run_blocks
 
 
-class _WholeLaunch(NamedTuple):
-    """The machine gives the blocks their turns."""
-
-    run: Callable[[Event], object]
-
-    def start(self, cores: int | None, cancellation: Cancellation, /) -> None:
-        cancelled = Event()
-        cancellation.call_when_set(cancelled.set)
-        with default_float_mode():
-            self.run(cancelled)
-
-    def touched(self) -> None:
-        return None
-
-
 class OracleEngine:
     def __init__(self, source: Source) -> None:
         module = parse(source)
@@ -76,7 +60,13 @@ class OracleEngine:
             cancelled.set()
 
     def launch(self, values: Sequence[Any], blocks: int, *, overlapping: bool = False) -> Launch:
-        return _WholeLaunch(partial(self._run, values, blocks))
+        def run_blocks(cancellation: Cancellation) -> None:
+            cancellation.call_when_set((cancelled := Event()).set)
+            with default_float_mode():
+                self._run(values, blocks, cancelled)
+
+        # The machine gives the blocks their turns.
+        return WholeLaunch(run_blocks)
 
     def run(self, values: Sequence[Any], threads: int, *, overlapping: bool = False) -> list[Any]:
         self._running.add(cancelled := Event())

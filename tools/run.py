@@ -4,6 +4,7 @@ import argparse
 import re
 from collections.abc import Sequence
 
+from ..dialects.diagnostics import Fault
 from ..dialects.pto_machine.cores import MAX_BLOCKS
 from ..dialects.pto_machine.targets import TARGETS
 from .command import run_command
@@ -11,11 +12,20 @@ from .command import run_command
 
 def main(argv: Sequence[str] | None = None) -> int:
     def run() -> None:
-        options = _option_parser().parse_args(argv)
+        options = (parser := _option_parser()).parse_args(argv)
+        if (options.file is None) == (options.compare_traces is None):
+            parser.error("expected either FILE or --compare-traces")
+        # As argparse's default it would be looked up, and load NumPy, even for wrong usage.
+        options.backend = options.backend or "cpu"
+        if options.trace_ops and options.trace is None:
+            parser.error("expected --trace FILE with --trace-ops")
         # Imported here so that `--help` is quick and Ctrl-C is already quiet while NumPy loads.
-        from .run_driver import run_program
+        from .run_driver import compare_trace_files, run_program
 
-        run_program(options)
+        if options.compare_traces:
+            compare_trace_files(*options.compare_traces)
+        else:
+            run_program(options)
 
     return run_command(run, owns_process=argv is None)
 
@@ -23,13 +33,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _option_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "t81-run",
-        usage="%(prog)s FILE [options]",
+        usage="%(prog)s FILE [options]\n       %(prog)s --compare-traces EXPECTED FOUND",
         description="Runs a function of a program.",
         epilog="Exit status: 0 success; 1 bad program, bad input, fault or mismatch; 2 bad usage.",
     )
     add = parser.add_argument
-    add("file", metavar="FILE", help="the program")
-    add("--backend", default="cpu", choices=("oracle", "cpu", "cpu-portable", "ace", "cuda"))
+    add("file", metavar="FILE", nargs="?", help="the program")
+    add(
+        "--backend",
+        metavar="NAME",
+        type=_backend,
+        help="cpu (the default), cpu-portable, oracle, ace, cuda, or another package's",
+    )
     add("--entry", metavar="NAME", help="the function; by default main, or the only public one")
     add("--inputs", metavar="IN.npz", help="one array or scalar per argument, by name")
     add("--outputs", metavar="OUT.npz", help="gets every buffer argument, and result0, result1, …")
@@ -57,7 +72,32 @@ def _option_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="runs the oracle after each pass, and names the first that changes a bit or a fault",
     )
+    add("--trace", metavar="FILE", help="writes the run's trace, also after a fault")
+    add("--trace-ops", action="store_true", help="adds a digest of each op's results to the trace")
+    add(
+        "--compare-traces",
+        metavar=("EXPECTED", "FOUND"),
+        nargs=2,
+        help="runs nothing, and says where two traces first differ",
+    )
+    add("--policy", metavar="FILE", help="a TOML file that allows or denies ops")
+    add("--timeout", metavar="SECONDS", type=_seconds, help="ends a run that takes longer")
+    add("--fallback", action="store_true", help="runs on cpu if the back end fails or times out")
     return parser
+
+
+def _backend(name: str) -> str:
+    from ..runtime.governance.registry import find_backend
+
+    try:
+        return name if name == "cuda" else find_backend(name).name
+    except Fault as fault:
+        raise argparse.ArgumentTypeError(fault.message) from None
+
+
+def _seconds(text: str) -> float:
+    number = _match(r"(?=[0.]*[1-9])(\d+\.?\d*|\.\d+)([eE]-?\d\d?)?", text, "seconds above 0")
+    return float(number[0])
 
 
 def _match(pattern: str, text: str, expected: str) -> re.Match[str]:

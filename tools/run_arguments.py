@@ -23,7 +23,10 @@ _LARGEST_RANDOM_COUNT = 16
 _WHOLE_TILES = (64, 128)
 
 
-def gather_arguments(parameters: Sequence[Parameter], options: argparse.Namespace) -> list[Any]:
+def gather_arguments(
+    parameters: Sequence[Parameter], options: argparse.Namespace, backend: str
+) -> list[Any]:
+    """`backend` packs and quantizes."""
     scalars: dict[str, str] = dict(options.arg)
     scalar_names = [parameter.name for parameter in parameters if parameter.kind == "scalar"]
     _expect_known("--arg to name a scalar", scalars, scalar_names)
@@ -39,7 +42,7 @@ def gather_arguments(parameters: Sequence[Parameter], options: argparse.Namespac
         if name in scalars:
             return _parse_scalar(scalars[name], parameter)
         if not stored.keys().isdisjoint(_keys(parameter)):
-            value = _stored_value(parameter, stored, options.backend)
+            value = _stored_value(parameter, stored, backend)
             check_shape(sized.get(name, parameter), value.shape)
             return value
         if options.random is not None:
@@ -49,7 +52,7 @@ def gather_arguments(parameters: Sequence[Parameter], options: argparse.Namespac
                 # Other numbers seldom fit a kernel's tiles, or keep its offsets in range.
                 fits = name in extents and held_dtype(parameter.element).itemsize > 1
                 return as_scalar(int(generator.choice(_WHOLE_TILES)) if fits else 1, parameter)
-            return _random_value(sized.get(name) or spanned(parameter), generator, options.backend)
+            return _random_value(sized.get(name) or spanned(parameter), generator, backend)
         if parameter.kind == "buffer" and name in sized:
             return np.zeros(_full_shape(sized[name]), held_dtype(parameter.element))
         other = {"scalar": "--arg, ", "buffer": "--size for zeros, "}.get(parameter.kind, "")

@@ -4,7 +4,8 @@ import argparse
 import time
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,8 +19,7 @@ from ..runtime.checking import (
     named_arrays,
     observe,
 )
-from ..runtime.engine import load_engine
-from ..runtime.kernel import Kernel
+from ..runtime.kernel import compile
 from ..runtime.pto.timeline import timeline_of
 from ..runtime.signature import Signature
 from ..runtime.source import Source
@@ -28,31 +28,68 @@ from .output_file import write_output
 from .run_arguments import gather_arguments
 
 _Result = TypeVar("_Result")
+_NOT_THE_PROGRAMS = ("denied", "unavailable", "timeout")
+"""Kinds of fault that the oracle would not share."""
 
 
 def run_program(options: argparse.Namespace) -> None:
     entry = options.entry and options.entry.removeprefix("@")
     source = Source(read_source(options.file), options.file, entry)
     source = source._replace(blocks=options.blocks, target=options.target)
-    if options.check_passes:
-        _check_passes(source, options)
+    # Packing arguments and unpacking results is no part of the run that is governed.
     backend: str = options.backend
-    kernel, compile_time = _timed(lambda: Kernel(load_engine(source, backend), options.threads))
-    arguments = _arguments(kernel.signature, options)
-    if options.timeline is not None:
+    packer = backend if backend in ("oracle", "cpu-portable") else "cpu"
+    runner, compile_time = _timed(lambda: _load(source, options))
+    arguments = _arguments(runner.signature, options, packer)
+    if options.check_passes and not runner.is_refused:
+        _check_passes(source, arguments, backend)
+    if options.timeline is not None and not runner.is_refused:
         _write_timeline(source, arguments, options.timeline)
     oracle_arguments = deepcopy(arguments) if options.check else []
-    outcome, run_time = _timed(lambda: observe(kernel, arguments))
-    if options.check:
+    outcome, run_time = _timed(lambda: runner.run(arguments))
+    if options.check and not (outcome.fault and outcome.fault.kind in _NOT_THE_PROGRAMS):
         oracle_times = _check_against_oracle(source, oracle_arguments, outcome, backend)
         for name, times in (("oracle", oracle_times), (backend, (compile_time, run_time))):
             print(f"  {name:<13}compile {times[0] * 1e3:8.1f} ms    run {times[1] * 1e3:10.3f} ms")
     if outcome.fault:
         raise outcome.fault
     if options.outputs is None:
-        _summarize(outcome, backend)
+        _summarize(outcome, packer)
     else:
-        _save(outcome, options.outputs, backend)
+        _save(outcome, options.outputs, packer)
+
+
+class _Runner(NamedTuple):
+    signature: Signature
+    run: Callable[[Sequence[Any]], Outcome]
+    is_refused: bool = False
+    """Whether a run only records that the policy or the back end has refused the program."""
+
+
+def _load(source: Source, options: argparse.Namespace) -> _Runner:
+    terms = {name: getattr(options, name) for name in ("threads", "policy", "fallback", "timeout")}
+    if options.trace is None:
+        kernel = compile(source, options.backend, **terms)
+        return _Runner(kernel.signature, partial(observe, kernel))
+    from ..runtime.governance.tracer import Tracer
+
+    def run(arguments: Sequence[Any]) -> Outcome:
+        trace, outcome = tracer(*arguments)
+        write_output(options.trace, trace.to_json().encode())
+        return outcome
+
+    tracer = Tracer(source, options.backend, ops=options.trace_ops, **terms)
+    return _Runner(tracer.signature, run, tracer.refusal is not None)
+
+
+def compare_trace_files(expected_path: str, found_path: str) -> None:
+    from ..runtime.governance.trace import compare_traces, read_trace
+
+    expected, found = read_trace(expected_path), read_trace(found_path)
+    if difference := compare_traces(expected, found):
+        raise Mismatch(f"the traces differ: {difference.message}")
+    steps = f", in all {len(found.steps)} steps" if expected.steps and found.steps else ""
+    print(f"the traces agree{steps}: {found.hash}")
 
 
 def _timed(work: Callable[[], _Result]) -> tuple[_Result, float]:
@@ -60,9 +97,9 @@ def _timed(work: Callable[[], _Result]) -> tuple[_Result, float]:
     return work(), time.perf_counter() - start
 
 
-def _arguments(signature: Signature, options: argparse.Namespace) -> list[Any]:
+def _arguments(signature: Signature, options: argparse.Namespace, packer: str) -> list[Any]:
     try:
-        return gather_arguments(signature.parameters, options)
+        return gather_arguments(signature.parameters, options, packer)
     except Diagnostic as error:
         # The function's line shows what it takes.
         position = signature.position and Position(*signature.position)
@@ -81,7 +118,7 @@ def _check_against_oracle(
     source: Source, arguments: Sequence[Any], outcome: Outcome, backend: str
 ) -> tuple[float, float]:
     """Gives the seconds that the oracle took to load the program and to run it."""
-    oracle, load_time = _timed(lambda: Kernel(load_engine(source, "oracle")))
+    oracle, load_time = _timed(lambda: compile(source, "oracle"))
     expected, run_time = _timed(lambda: observe(oracle, arguments))
     if difference := first_difference(expected, outcome):
         raise Mismatch(f"{backend} differs from the oracle: {difference}")
@@ -89,15 +126,14 @@ def _check_against_oracle(
     return load_time, run_time
 
 
-def _check_passes(source: Source, options: argparse.Namespace) -> None:
+def _check_passes(source: Source, arguments: Sequence[Any], backend: str) -> None:
     # A cached run must not load xDSL.
     from ..backends.host import host_target, portable_target
     from ..passes.pipelines import cpu_passes, pto_lowering
 
-    target = portable_target() if options.backend == "cpu-portable" else host_target()
+    target = portable_target() if backend == "cpu-portable" else host_target()
     _, *others = cpu_passes(target.machine)
     passes = pto_lowering(target.machine, source.blocks, source.entry), *others
-    arguments = _arguments(load_engine(source, "oracle").signature, options)
     outcome = check_passes(source, arguments, passes)
     print(f"the source and the output of all {len(passes)} passes agree on {_subject(outcome)}")
 

@@ -199,9 +199,12 @@ def _global_parts(op: TileOp, env: Environment, extent: Extent) -> Iterator[tupl
             yield role, matrix_of(env, env[value], *limits)
 
 
+def is_atomic(op: PTOOp) -> bool:
+    return not (op.option("atomicType") or op.option("scatterAtomicOp") or "none").endswith("none")
+
+
 def _mode(op: TileOp, role: str, target: Target) -> Mode:
-    combines = op.option("atomicType") or op.option("scatterAtomicOp") or "none"
-    if role == "d" and not combines.endswith("none"):
+    if role == "d" and is_atomic(op):
         return "atomic"
     is_destroyed = role == "tmp" or (op.mnemonic, role, target.name) == ("tquant", "a", "a2a3")
     return "write" if role in op.outputs or is_destroyed else "read"

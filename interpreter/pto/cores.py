@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Event
 from typing import Any
 
@@ -16,10 +17,11 @@ from ...dialects.diagnostics import Fault
 from ...dialects.locations import position_of
 from ...dialects.pto import OPS, EventArrayType, LocalArrayType, PTOOp, TileOp, element_name
 from ...dialects.pto.descriptors import DESCRIBERS, describe, element_at
-from ...dialects.pto.effects import actions, stop_message
+from ...dialects.pto.effects import WITHOUT_EFFECT, actions, stop_message
 from ...dialects.pto.fifos import Turn
 from ...dialects.pto.handshakes import Handshakes, is_handshake
 from ...dialects.pto.program import Program
+from ...dialects.pto.steps import ordinal_of
 from ...dialects.pto_machine.actions import Access
 from ...dialects.values import DTYPES
 from .. import arith, constants
@@ -29,6 +31,7 @@ from .environment import Values
 from .machine import Argument, Site, Step
 from .memories import Memories
 from .staging import Staging
+from .step_log import LoggedStep
 from .tiles import Operands, execute
 
 _Issuing = Generator[Step, None, Any]
@@ -44,6 +47,8 @@ class Seat:
     sub_blocks: int
     memories: Memories
     staging: Staging
+    log: Any
+    """Its share of the log of steps, if the kernel has one."""
     transfers: Counter[int] = field(default_factory=Counter[int])
 
 
@@ -91,6 +96,8 @@ class Cores:
             return lambda: np.int64(getattr(self._seat, attribute))
         if op.family == "storage":
             return lambda *_: self._storage(op)
+        if op.mnemonic == "print" and (ordinal := ordinal_of(op)) is not None:
+            return lambda scalar: LoggedStep(self._seat.log, ordinal).give(scalar) or ()
         if op.family == "debug":
             return lambda *operands: _debug(op, operands)
         return _issuing(self._synchronize, op, site)
@@ -106,7 +113,7 @@ class Cores:
         yield Step(site, actions(op, self._env))
         return ()
 
-    def _tile_op(self, op: PTOOp, site: Site) -> _Issuing:
+    def _tile_op(self, op: TileOp, site: Site) -> _Issuing:
         operands, memories = Operands.of(op, self._env), self._seat.memories
         results: list[Any] = []
 
@@ -115,7 +122,10 @@ class Cores:
             results.extend(outcome.results)
             return outcome.accesses
 
-        yield Step(site, operands.actions, perform)
+        work = perform
+        if (ordinal := ordinal_of(op)) is not None and op.mnemonic not in WITHOUT_EFFECT:
+            work = partial(LoggedStep(self._seat.log, ordinal).around, op, operands, memories, work)
+        yield Step(site, operands.actions, work)
         # Only the scalar unit's ops have results, and it has run them by now.
         return _as_results(op, results)
 
@@ -164,7 +174,7 @@ _LAUNCH_NUMBERS = {
 }
 
 
-def _issuing(run: Callable[[PTOOp, Site], _Issuing], op: PTOOp, site: Site) -> Kernel:
+def _issuing(run: Callable[[Any, Site], _Issuing], op: PTOOp, site: Site) -> Kernel:
     def kernel(*_: Any) -> _Issuing:
         return (yield from run(op, site))
 

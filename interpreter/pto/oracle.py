@@ -11,6 +11,7 @@ from ...dialects.pto import MEMORIES
 from ...dialects.pto.descriptors import Pointer
 from ...dialects.pto.handshakes import Handshakes
 from ...dialects.pto.program import Program
+from ...dialects.steps import LOG_ARGUMENT
 from .cores import Cores, Seat
 from .machine import Argument, Machine, Step
 from .memories import Memories, UnwrittenStore
@@ -38,6 +39,8 @@ def run_program(
     )
     sizes = dict.fromkeys(MEMORIES, 0) | program.memory_sizes
     warnings: dict[Operation, UnwrittenStore] = {}
+    has_log = LOG_ARGUMENT in program.parameters
+    logs = iter(arguments[-1].view(np.uint64).reshape(blocks * block.size, -1) if has_log else ())
 
     def streams() -> Iterator[Iterator[Step]]:
         for number in range(blocks):
@@ -47,10 +50,13 @@ def run_program(
                 each.warnings = warnings
             if cube:
                 memories[0].connect(memories[1:])
-                yield cube.steps(Seat(number, blocks, 0, 1, memories[0], staging), values)
+                seat = Seat(number, blocks, 0, 1, memories[0], staging, next(logs, None))
+                yield cube.steps(seat, values)
             for sub_block, own in enumerate(memories[block.cubes :]):
                 assert vector
-                seat = Seat(number, blocks, sub_block, block.vectors, own, staging)
+                seat = Seat(
+                    number, blocks, sub_block, block.vectors, own, staging, next(logs, None)
+                )
                 yield vector.steps(seat, values)
 
     flagged, together = flagged_cores(program), handshakes.spans_blocks

@@ -16,6 +16,7 @@ from ...dialects.pto.effects import actions, stop_message
 from ...dialects.pto.fifos import Transfer, Turn
 from ...dialects.pto.handshakes import Handshakes, is_handshake
 from ...dialects.pto.regions import region
+from ...dialects.pto.steps import ordinal_of
 from ...dialects.pto_machine.actions import (
     SIGNAL_IDS,
     Access,
@@ -31,6 +32,7 @@ from ..value import Value
 from .environment import Values, scalar_type
 from .operands import GlobalMatrix
 from .recording import Recorder
+from .step_log import LoggedStep
 from .storage import CoreWords
 from .tile_calls import TileCalls
 
@@ -76,6 +78,8 @@ class Core:
             b.require(holds, "value", stop_message(op))
         elif op.mnemonic != "print":
             self._lower_work(op)
+        elif ordinal_of(op) is not None:
+            LoggedStep(self, op).give(self.env[op.roles["s"]])
 
     def _bind_all(self, bindings: Sequence[tuple[Any, Any]]) -> None:
         for value, bound in bindings:
@@ -113,6 +117,8 @@ class Core:
         for work in (each for each in taken if isinstance(each, Work)):
             if isinstance(op, TileOp):
                 run = partial(self._call, op, work, is_recorded)
+                if ordinal_of(op) is not None:
+                    run = partial(LoggedStep(self, op).around, op, work, run)
             else:
                 run = partial(self._access_scalar, op, work.accesses[0].part)
             results = self.perform(work.pipe, run, list(map(scalar_type, op.result_types)))

@@ -21,8 +21,8 @@ from ...dialects.pto_machine.record import CORE_ENDED, Event
 from ...dialects.pto_machine.templates import Hole, map_leaves
 from ..builder import Builder
 from ..value import Value
+from ..words import from_word, to_word
 from .outlining import Outliner, Passed
-from .storage import from_word, to_word
 
 
 class Recorder:

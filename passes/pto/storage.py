@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, Operation
 
 from ...dialects import det
@@ -11,6 +11,7 @@ from ...dialects.pto.fifos import Fifo
 from ...dialects.pto.program import Program
 from ..builder import Builder, Index, replace
 from ..value import Value
+from ..words import from_word, to_word
 
 _CACHE_LINE = 64
 
@@ -53,22 +54,6 @@ class CoreWords:
     def increment(self, slot: Index) -> Value:
         self.write(slot, count := self.read(slot) + 1)
         return count
-
-
-def to_word(value: Value) -> Value:
-    if value.type == det.index:
-        return value.cast("index_cast", i64)
-    return value.bitcast(_integer_like(value.type)).resize(i64)
-
-
-def from_word(word: Value, scalar: Attribute) -> Value:
-    if scalar == det.index:
-        return word.cast("index_cast", scalar)
-    return word.resize(_integer_like(scalar)).bitcast(scalar)
-
-
-def _integer_like(scalar: Attribute) -> Attribute:
-    return next(each for each, bits in det.INTEGER_BITS.items() if bits == det.BITS[scalar])
 
 
 class ChipMap:

@@ -13,8 +13,8 @@ from ...dialects import det
 from ...dialects.pto_machine.actions import Await
 from ...dialects.pto_machine.targets import PIPES
 from ..value import Value
+from ..words import from_word, to_word
 from .core import Core
-from .storage import from_word, to_word
 
 
 @dataclass

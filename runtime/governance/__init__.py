@@ -9,7 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ...dialects.values import Stored as Stored
     from ..engine import Engine as Engine
+    from ..engine import load_engine as load_engine
     from ..source import Source as Source
+    from .failures import BackendFault as BackendFault
+    from .failures import Failure as Failure
+    from .policy import Ruling as Ruling
     from .registry import Backend as Backend
     from .registry import Platform as Platform
     from .registry import Status as Status
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
     from .registry import status as status
     from .semantics import SemanticOp as SemanticOp
     from .semantics import semantics_of as semantics_of
+    from .terms import governed as governed
     from .trace import Trace as Trace
     from .trace import compare_traces as compare_traces
     from .trace import read_trace as read_trace
@@ -25,10 +30,13 @@ if TYPE_CHECKING:
 
 _NAMES = {
     "...dialects.values": ("Stored",),
-    "..engine": ("Engine",),
+    "..engine": ("Engine", "load_engine"),
     "..source": ("Source",),
+    ".failures": ("BackendFault", "Failure"),
+    ".policy": ("Ruling",),
     ".registry": ("Backend", "Platform", "Status", "backends", "registered", "status"),
     ".semantics": ("SemanticOp", "semantics_of"),
+    ".terms": ("governed",),
     ".trace": ("Trace", "compare_traces", "read_trace"),
     ".tracer": ("Tracer",),
 }

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "t81.backends"
 FAMILIES = ("mx", "ace", "pto", "trit", "det")
-"""The dialects. Ops of `func`, `scf` and `arith` count as `det`, or as `pto` in a PTO kernel."""
+"""The dialects. Ops of `scf` and `arith` count as `det`, or as `pto` in a PTO kernel."""
 
 
 class Status(IntEnum):
@@ -172,4 +172,8 @@ def status(backend: str | Backend, family: str) -> Status:
     """As the shipped records and the user's own now stand."""
     from .evidence import judge, read_records
 
-    return judge(find_backend(backend), family, read_records()).status
+    backend = find_backend(backend)
+    # Records go by name, which any object could borrow.
+    is_known = backend.name in _known or backend.name in _entry_points()
+    owns_name = is_known and find_backend(backend.name) is backend
+    return judge(backend, family, read_records() if owns_name else ()).status

@@ -5,10 +5,11 @@ It is plain data, and cached, so that governing a cached run does not load xDSL.
 
 import pickle
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from ...dialects.diagnostics import Position
 from .. import cache
+from ..float_mode import default_float_mode
 from ..signature import Signature
 from ..source import Source
 
@@ -21,7 +22,7 @@ class SemanticOp(NamedTuple):
     ordinal: int
     name: str
     family: str | None
-    """`None` for a function or a terminator, which does nothing itself."""
+    """`None` for a function, call or terminator, which does nothing itself."""
     operand_types: tuple[str, ...]
     result_types: tuple[str, ...]
     attributes: Mapping[str, str]
@@ -36,6 +37,9 @@ class Semantics(NamedTuple):
     """The canonical form of each op."""
     refusal: tuple[str, Position | None] | None
     """Why it is not eligible for an accelerator."""
+    cores_per_block: int
+    has_distinct_positions: bool
+    """Whether a fault's position tells its op."""
 
     @property
     def families(self) -> dict[str, SemanticOp]:
@@ -51,7 +55,8 @@ def remembered(make: Callable[[], _Value], *key: object) -> _Value:
     name = cache.key_for(*key)
     if (entry := cache.read(name)) is not None:
         return pickle.loads(entry)
-    value = make()
+    with default_float_mode():
+        value = make()
     cache.write(name, pickle.dumps(value))
     return value
 
@@ -63,3 +68,14 @@ def semantics_of(source: Source) -> Semantics:
         return SemanticProgram(source).summary()
 
     return remembered(analyse, "semantics", source)
+
+
+def derived_source(source: Source, form: Literal["numbered", "logging"]) -> Source:
+    """The same program, as that method of `SemanticProgram` writes it."""
+
+    def derive() -> str:
+        from .canonical import SemanticProgram
+
+        return getattr(SemanticProgram(source), form)()
+
+    return source._replace(text=remembered(derive, form, source), is_generated=False)

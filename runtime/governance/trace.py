@@ -5,7 +5,7 @@ import json
 import os
 import re
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from ...dialects.diagnostics import Diagnostic, Position
@@ -52,10 +52,10 @@ class Trace:
     inputs: tuple[ValueDigest, ...]
     decisions: tuple[Decision, ...]
     outputs: tuple[ValueDigest, ...]
-    """The buffers that the program may write, and then its results. A fault leaves none."""
+    """The buffer arguments, and then the results. A fault leaves none."""
     fault: Ending | None
     steps: tuple[str, ...] | None
-    """At op level, each op that ran: its ordinal, a space, and the digest of what it gave."""
+    """At op level, each op that ran: its ordinal, and digests of what it gave and what it read."""
     notes: Notes
 
     @property
@@ -82,7 +82,7 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
     if (found := fields.get("hash")) != trace.hash:
         raise Diagnostic(f"expected its contents' hash {trace.hash}, found {found!r:.70}", start)
     for step in trace.steps or ():
-        if not re.fullmatch(r"[0-9]{1,9} [0-9a-f]{16}", step):
+        if not re.fullmatch(r"[0-9]{1,9}( [0-9a-f]{16}){1,2}", step):
             raise Diagnostic(f"expected an ordinal and a digest, found {step!r:.40}", start)
     return trace
 
@@ -131,14 +131,22 @@ def _ending(trace: Trace) -> str:
     return f"a {fault.kind} fault in {trace.describe_op(fault.op)}" if fault else "no fault"
 
 
-def _step_difference(expected: Trace, found: Trace, at: int) -> Difference:
+def _step_difference(expected: Trace, found: Trace, first: int) -> Difference:
+    """Cores are listed one after another, so a step may differ because a later core's did."""
+    at, pairs = first, zip_longest(expected.steps or (), found.steps or (), fillvalue="")
+    for number, (one, other) in islice(enumerate(pairs), first, None):
+        one, other = one.split(), other.split()
+        if one[:1] != other[:1]:
+            break
+        if one != other and one[2:] == other[2:]:
+            at = number
+            break
     one, other = (
-        int(steps[at].split()[0]) if steps and steps[at:] else None
+        int(steps[at].split()[0]) if steps and at < len(steps) else None
         for steps in (expected.steps, found.steps)
     )
     if one == other:
-        return Difference(
-            f"the first op to differ is {expected.describe_op(one)}, in step {at}", one
-        )
+        message = f"the first op to differ is {expected.describe_op(one)}, in step {at}"
+        return Difference(message, one)
     message = f"expected step {at} to run {expected.describe_op(one)}"
     return Difference(f"{message}, found {found.describe_op(other)}", other if one is None else one)

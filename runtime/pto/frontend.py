@@ -9,6 +9,7 @@ from ...dialects.pto import PointerType, element_bytes, element_name
 from ...dialects.pto.dataflow import written_parameters
 from ...dialects.pto.program import Program
 from ...dialects.pto.sizes import array_lengths
+from ...dialects.steps import LOG_ARGUMENT
 from ..signature import Parameter, Signature
 
 _KNOWN_BYTES = {"i1", "i8", *(number.mlir_type for number in NARROW_FORMATS.values())}
@@ -30,7 +31,7 @@ def signature_of_kernel(program: Program) -> Signature:
             "buffer",
             _element(each.element),
             (None,),
-            is_written=number in written,
+            is_written=number in written or name == LOG_ARGUMENT,
             is_pointer=True,
             length=lengths.get(number),
         )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from .scheduler import Cancellation, Part
 
@@ -22,3 +22,15 @@ class Launch(Protocol):
     def touched(self) -> Touched | None:
         """Exact for the arguments that the kernel may write; `None` if only a run could tell."""
         ...
+
+
+class WholeLaunch(NamedTuple):
+    """One that is never split among cores."""
+
+    run: Callable[[Cancellation], object]
+
+    def start(self, cores: int | None, cancellation: Cancellation, /) -> None:
+        self.run(cancellation)
+
+    def touched(self) -> None:
+        return None

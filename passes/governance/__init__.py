@@ -1,0 +1,1 @@
+"""Passes on the semantic program: whether an accelerator may run it, and what each op gives."""
