@@ -1,13 +1,13 @@
 """`t81-run`: run a function of a program on data from files, the command line or a seed."""
 
 import argparse
-import re
 from collections.abc import Sequence
 
 from ..dialects.diagnostics import Fault
 from ..dialects.pto_machine.cores import MAX_BLOCKS
 from ..dialects.pto_machine.targets import TARGETS
 from .command import run_command
+from .option_types import count, matching, seconds, whole_number
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,12 +43,17 @@ def _option_parser() -> argparse.ArgumentParser:
         "--backend",
         metavar="NAME",
         type=_backend,
-        help="cpu (the default), cpu-portable, oracle, ace, cuda, or another package's",
+        help="cpu (the default), cpu-portable, cpu-aarch64, oracle, ace, cuda, or another package's",
     )
     add("--entry", metavar="NAME", help="the function; by default main, or the only public one")
     add("--inputs", metavar="IN.npz", help="one array or scalar per argument, by name")
     add("--outputs", metavar="OUT.npz", help="gets every buffer argument, and result0, result1, …")
-    add("--random", metavar="SEED", type=_seed, help="makes up every argument that is not given")
+    add(
+        "--random",
+        metavar="SEED",
+        type=whole_number,
+        help="makes up every argument that is not given",
+    )
     add("--arg", metavar="NAME=VALUE", type=_scalar, action="append", default=[], help="a scalar")
     add(
         "--size",
@@ -58,7 +63,7 @@ def _option_parser() -> argparse.ArgumentParser:
         default=[],
         help="a shape, as in a=64x128 or x=100, or one dimension, as in a.1=128",
     )
-    add("--threads", metavar="N", type=_count, help="the most to use; by default every core")
+    add("--threads", metavar="N", type=count, help="the most to use; by default every core")
     add("--blocks", metavar="N", type=_blocks, default=1, help="of a PTO kernel; by default 1")
     add("--target", choices=TARGETS, help="overrides the target that a PTO file names")
     add(
@@ -81,7 +86,7 @@ def _option_parser() -> argparse.ArgumentParser:
         help="runs nothing, and says where two traces first differ",
     )
     add("--policy", metavar="FILE", help="a TOML file that allows or denies ops")
-    add("--timeout", metavar="SECONDS", type=_seconds, help="ends a run that takes longer")
+    add("--timeout", metavar="SECONDS", type=seconds, help="ends a run that takes longer")
     add("--fallback", action="store_true", help="runs on cpu if the back end fails or times out")
     return parser
 
@@ -95,36 +100,17 @@ def _backend(name: str) -> str:
         raise argparse.ArgumentTypeError(fault.message) from None
 
 
-def _seconds(text: str) -> float:
-    number = _match(r"(?=[0.]*[1-9])(\d+\.?\d*|\.\d+)([eE]-?\d\d?)?", text, "seconds above 0")
-    return float(number[0])
-
-
-def _match(pattern: str, text: str, expected: str) -> re.Match[str]:
-    if not (match := re.fullmatch(pattern, text, re.ASCII)):
-        raise argparse.ArgumentTypeError(f"expected {expected}, found {text!r}")
-    return match
-
-
-def _seed(text: str) -> int:
-    return int(_match(r"\d+", text, "a whole number")[0])
-
-
-def _count(text: str) -> int:
-    return int(_match(r"0*[1-9]\d*", text, "a whole number above 0")[0])
-
-
 def _blocks(text: str) -> int:
-    if (count := _count(text)) > MAX_BLOCKS:
+    if (blocks := count(text)) > MAX_BLOCKS:
         raise argparse.ArgumentTypeError(f"expected at most {MAX_BLOCKS}, found {text}")
-    return count
+    return blocks
 
 
 def _scalar(text: str) -> tuple[str, str]:
-    match = _match(r"%?([^=]+)=(.+)", text, "NAME=VALUE")
+    match = matching(r"%?([^=]+)=(.+)", text, "NAME=VALUE")
     return match[1], match[2]
 
 
 def _size(text: str) -> tuple[str, tuple[int, ...]]:
-    match = _match(r"%?([^=]+)=(\d+(?:x\d+)*)", text, "sizes as in a=64x128, x=100 or a.1=128")
+    match = matching(r"%?([^=]+)=(\d+(?:x\d+)*)", text, "sizes as in a=64x128, x=100 or a.1=128")
     return match[1], tuple(int(size) for size in match[2].split("x"))

@@ -99,4 +99,4 @@ def find_toolchain() -> EmulatedToolchain:
         missing = ", ".join(package for package, is_there in found.items() if not is_there)
         raise Fault("unavailable", f"expected the tools to emulate AArch64, found no {missing}")
     about = subprocess.run([emulator, "--version"], capture_output=True, text=True).stdout
-    return EmulatedToolchain(emulator, linker, about.partition("\n")[0])
+    return EmulatedToolchain(emulator, linker, about.partition("\n")[0].partition(" (")[0])

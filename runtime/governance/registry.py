@@ -76,6 +76,8 @@ class Backend:
     boundary: Path | None = None
     """The public document that says what it promises."""
     is_experimental: bool = False
+    emulates: str | None = None
+    """The back end whose code it runs on an emulator, and for which its records count."""
 
 
 def _oracle(source: Source) -> Engine:
@@ -89,6 +91,20 @@ def _cpu(source: Source, *, portable: bool = False) -> Engine:
     from ..native import LLVMToolchain, NativeEngine
 
     return NativeEngine(source, LLVMToolchain(portable_target() if portable else host_target()))
+
+
+def _aarch64(source: Source) -> Engine:
+    from ..aarch64.toolchain import find_toolchain
+    from ..native import NativeEngine
+
+    return NativeEngine(source, find_toolchain())
+
+
+def _aarch64_platform() -> Platform:
+    """An emulator is no second vendor."""
+    from ..aarch64.toolchain import find_toolchain
+
+    return host_platform()._replace(architecture="aarch64", device=find_toolchain().version)
 
 
 def _ace(source: Source) -> Engine:
@@ -109,6 +125,7 @@ _BUILT_IN = (
     Backend("oracle", _oracle, boundary=_OURS),
     Backend("cpu", _cpu, boundary=_OURS),
     Backend("cpu-portable", lambda source: _cpu(source, portable=True), boundary=_OURS),
+    Backend("cpu-aarch64", _aarch64, platform=_aarch64_platform, emulates="cpu"),
     Backend("ace", _ace, platform=_ace_platform, boundary=_OURS, is_experimental=True),
 )
 _known = {backend.name: backend for backend in _BUILT_IN}
