@@ -140,7 +140,7 @@ class EventArrayType(TextType[int]):
         return read_number("a size", ",".join(parts), 1)
 
     def spell(self) -> str:
-        return str(self.size)
+        return str(self.data)
 
 
 class StructType(Data[tuple[Attribute, ...]], TypeAttribute):
