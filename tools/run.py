@@ -43,7 +43,7 @@ def _option_parser() -> argparse.ArgumentParser:
         "--backend",
         metavar="NAME",
         type=_backend,
-        help="cpu (the default), cpu-portable, cpu-aarch64, oracle, ace, cuda, or another package's",
+        help="cpu (the default), cpu-portable, cpu-aarch64, oracle, ace, cuda, or a plug-in's",
     )
     add("--entry", metavar="NAME", help="the function; by default main, or the only public one")
     add("--inputs", metavar="IN.npz", help="one array or scalar per argument, by name")

@@ -25,7 +25,8 @@ def _rows(rng: Rng) -> Case:
         for at, draw in enumerate(_draws(rng))
         for shape in (shapes[0], in_turn(at, shapes[1:]))
     ]
-    return Case(_text("rows"), [*calls, Call([calls[0].arguments[0]] * 2, "bounds")])
+    x, y = calls[0].arguments
+    return Case(_text("rows"), [*calls, Call([x, y[:-1]], "bounds")])
 
 
 def _strips(rng: Rng) -> Case:
