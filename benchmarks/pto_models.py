@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from t81.dialects.formulas import evaluate, names_in
+from t81.dialects.formulas import evaluate
 from t81.dialects.pto import target_of
 from t81.dialects.source.names import argument_names, set_argument_name
 from t81.dialects.source.parser import parse_module
@@ -73,7 +73,7 @@ def _scalar_choices(
     for attempt in range(_TRIES if len(names) > 1 else 0):
         pool = _SCALARS[: 3 + attempt % (len(_SCALARS) - 2)]
         yield {name: int(rng.choice(pool)) for name in names}
-    extents = {name for each in parameters for name in names_in(each.length or 0)}
+    extents = {each.name for each in parameters if each.is_extent}
     for value in _SCALARS:
         yield {name: value if name in extents else 0 for name in names}
 

@@ -19,6 +19,10 @@ class Parameter(NamedTuple):
     """Whether it takes an array of any shape, as its elements in row-major order."""
     length: Formula | None = None
     """The elements that a pointer's views span, if the scalar arguments tell."""
+    steers: bool = False
+    """Whether the kernel takes addresses, extents or branches from this array's elements."""
+    is_extent: bool = False
+    """Whether this scalar sizes a view."""
 
     def describe(self) -> str:
         if self.kind == "scalar":

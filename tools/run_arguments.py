@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..dialects.diagnostics import MAX_BUFFER_BYTES, Diagnostic, Fault
 from ..dialects.formats import BLOCK_FORMATS, E8M0
-from ..dialects.formulas import evaluate, names_in
+from ..dialects.formulas import evaluate
 from ..runtime.arguments import as_scalar, check_shape, refusal
 from ..runtime.dtypes import held_dtype, public_dtype
 from ..runtime.mxarray import MXArray
@@ -35,7 +35,6 @@ def gather_arguments(
     _expect_known(f"each array in {options.inputs} to name an argument", stored, keys)
     sized = _resized(parameters, options.size)
     is_kernel = any(parameter.is_pointer for parameter in parameters)
-    extents = {name for parameter in parameters for name in names_in(parameter.length or 0)}
 
     def value_of(number: int, parameter: Parameter) -> Any:
         name = parameter.name
@@ -50,7 +49,7 @@ def gather_arguments(
             generator = np.random.default_rng([options.random, number])
             if is_kernel and parameter.kind == "scalar" and not _is_float(parameter):
                 # Other numbers seldom fit a kernel's tiles, or keep its offsets in range.
-                fits = name in extents and held_dtype(parameter.element).itemsize > 1
+                fits = parameter.is_extent and held_dtype(parameter.element).itemsize > 1
                 return as_scalar(int(generator.choice(_WHOLE_TILES)) if fits else 1, parameter)
             return _random_value(sized.get(name) or spanned(parameter), generator, backend)
         if parameter.kind == "buffer" and name in sized:
@@ -188,7 +187,7 @@ def _random_value(parameter: Parameter, generator: np.random.Generator, backend:
         return np.asarray(abs(normal) if element == E8M0.mlir_type else normal).astype(dtype)
     if element == "i1":
         return generator.integers(0, 2, shape, np.bool_)
-    if element == "index" or parameter.kind == "scalar":
+    if element == "index" or parameter.kind == "scalar" or parameter.steers:
         # It may well be the count of a loop.
         return generator.integers(1, _LARGEST_RANDOM_COUNT, shape, dtype, endpoint=True)
     return generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)

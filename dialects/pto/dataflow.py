@@ -78,6 +78,12 @@ def steering_reads(program: Program) -> list[PTOOp]:
     return [op for op in ops if op.mnemonic in ("load", "tgetval") and steers(op.results[0])]
 
 
+def steering_parameters(program: Program) -> set[int]:
+    """Those that are known to hold such scalars."""
+    loads = (op for op in steering_reads(program) if op.mnemonic == "load")
+    return {number for op in loads for number in parameters_behind(op.roles["ptr"]) or ()}
+
+
 def is_steered_by_results(program: Program, written: set[int] | None) -> bool:
     """Whether a run that moves no data could take other steps. `None` stands for all parameters."""
 

@@ -149,7 +149,7 @@ class Inliner:
             if op.dialect_name() != "arith" and op.name not in _UPSTREAM_OPS:
                 refuse(op, "an op of pto, arith, func or scf", f"'{op.name}'")
             # As in ptoas, nothing can read the counts that `tmrgsort` writes into a vector.
-            if vectors := [each for each in op.operand_types if isinstance(each, VectorType)]:
+            if vectors := [each for each in op.operand_types if isa(each, VectorType)]:
                 refuse(op, "scalar operands", vectors[0])
         elif op.family == "section":
             is_own = op.mnemonic == f"section.{self._kind}"

@@ -1,10 +1,11 @@
 """How long a kernel takes its arrays to be, as formulas in its scalar arguments."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from ..formulas import MAX_DEPTH, OPERATORS, Formula
+from ..formulas import MAX_DEPTH, OPERATORS, Formula, names_in
 from .constants import constant_of
 from .dataflow import parameters_behind
 from .ops import PTOOp
@@ -40,6 +41,16 @@ def array_lengths(program: Program) -> dict[int, Formula]:
         if None not in ends:
             lengths[number] = ("maxsi", 0, *filter(None, dict.fromkeys(ends)))
     return lengths
+
+
+def view_extents(program: Program) -> set[str]:
+    """The scalar arguments that the sizes and strides of views are made of."""
+    names, found = list(program.parameters), set[str]()
+    for op in (op for function in program.functions for op in pto_ops(function)):
+        if op.mnemonic == "make_tensor_view":
+            with suppress(_Unknown):
+                found |= names_in(_sum([*_reaches(op, names)]))
+    return found
 
 
 def _sum(terms: list[Formula]) -> Formula:

@@ -180,7 +180,8 @@ class Core:
     def _place_in(self, holder: Attribute, op: PTOOp) -> Value:
         place = self.env.number(0)
         if isinstance(holder, StructType):
-            for step in op.option("path"):
+            path: Sequence[int] = op.option("path")
+            for step in path:
                 assert isinstance(holder, StructType)
                 fields: tuple[Attribute, ...] = holder.fields
                 place += sum(map(_scalars_in, fields[:step]))

@@ -6,9 +6,9 @@ from xdsl.ir import Attribute
 from ...dialects.formats import E8M0, NARROW_FORMATS
 from ...dialects.locations import position_of
 from ...dialects.pto import PointerType, element_bytes, element_name
-from ...dialects.pto.dataflow import written_parameters
+from ...dialects.pto.dataflow import steering_parameters, written_parameters
 from ...dialects.pto.program import Program
-from ...dialects.pto.sizes import array_lengths
+from ...dialects.pto.sizes import array_lengths, view_extents
 from ...dialects.steps import LOG_ARGUMENT
 from ..signature import Parameter, Signature
 
@@ -25,6 +25,7 @@ def _element(element: Attribute) -> str:
 
 def signature_of_kernel(program: Program) -> Signature:
     written, lengths = written_parameters(program), array_lengths(program)
+    steering, extents = steering_parameters(program), view_extents(program)
     parameters = (
         Parameter(
             name,
@@ -34,9 +35,10 @@ def signature_of_kernel(program: Program) -> Signature:
             is_written=number in written or name == LOG_ARGUMENT,
             is_pointer=True,
             length=lengths.get(number),
+            steers=number in steering,
         )
         if isinstance(each, PointerType)
-        else Parameter(name, "scalar", _element(each))
+        else Parameter(name, "scalar", _element(each), is_extent=name in extents)
         for number, (name, each) in enumerate(program.parameters.items())
     )
     return Signature(program.name, position_of(program.functions[0]), (*parameters,), ())

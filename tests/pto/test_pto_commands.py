@@ -25,15 +25,18 @@ def test_random_arrays_are_as_long_as_their_views(tmp_path):
     assert [each.shape for each in saved.values()] == [(64 * 192,), (192 * 128,), (64, 128)]
 
 
-def test_a_size_that_nothing_implies_is_asked_for(tmp_path, capsys):
-    (path := tmp_path / "k.pto").write_text("""func.func @k(%x: !pto.ptr<i32>, %y: !pto.ptr<i32>) {
-      %c2 = arith.constant 2 : index
-      %i = pto.load %x[%c2] : !pto.ptr<i32>, index -> i32
+def test_an_unknown_size_is_asked_for_and_offsets_are_small(tmp_path, capsys):
+    (path := tmp_path / "k.pto").write_text("""
+    func.func @k(%x: !pto.ptr<i32>, %y: !pto.ptr<i32>, %at: index) {
+      %i = pto.load %x[%at] : !pto.ptr<i32>, index -> i32
       pto.store %i, %y[%i] : !pto.ptr<i32>, i32, i32
       return
     }""")
     assert run.main([str(path), "--random", "0"]) == 1
     assert "for 'y', found no size that the kernel implies; give one" in capsys.readouterr().err
+    saved = outputs_of(tmp_path, str(path), "--random", "0", "--size", "y=17")
+    _, offset = saved["x"]
+    assert saved["y"][offset] == offset
 
 
 def test_blocks_and_each_pass(tmp_path, capsys):
