@@ -19,6 +19,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_command(run, owns_process=argv is None)
 
 
+def _listed(text: str) -> list[str]:
+    return text.split(",")
+
+
 def _option_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "t81-conform",
@@ -31,13 +35,12 @@ def _option_parser() -> argparse.ArgumentParser:
     for name, meaning in (("quick", "a few cases"), ("full", "every case, as promotion needs")):
         form(f"--{name}", dest="form", action="store_const", const=name, help=meaning)
     parser.set_defaults(form="default")
-    several = {"action": "extend", "type": lambda text: text.split(","), "default": []}
-    for name, metavar, meaning in (
-        ("backend", "NAME", "by default all"),
-        ("family", "NAME", f"among {', '.join(FAMILIES)}; by default all"),
-        ("case", "NAME", "a suite, as in mx.matmul, or any one case, as in mx.matmul.500"),
+    for name, meaning in (
+        ("backend", "by default all"),
+        ("family", f"among {', '.join(FAMILIES)}; by default all"),
+        ("case", "suites, as in mx.matmul, or single cases, as in mx.matmul.500"),
     ):
-        add(f"--{name}", metavar=metavar, help=f"{meaning}; may be repeated", **several)
+        add(f"--{name}", metavar="NAME,…", action="extend", type=_listed, default=[], help=meaning)
     add("--seed", metavar="N", type=whole_number, default=0, help="by default 0")
     add("--jobs", metavar="N", type=count, help="processes; by default one for each core")
     add(

@@ -40,7 +40,8 @@ class FrameLayout(NamedTuple):
 
 
 def _memory(span: range) -> NDArray[np.uint8]:
-    return np.frombuffer((ctypes.c_char * len(span)).from_address(span.start), np.uint8)
+    memory: Any = (ctypes.c_char * len(span)).from_address(span.start)
+    return np.frombuffer(memory, np.uint8)
 
 
 def _merged(spans: Sequence[range]) -> list[range]:

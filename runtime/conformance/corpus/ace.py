@@ -168,6 +168,6 @@ def instructions(number: int, rng: Rng) -> Case:
     stride = -(-len(table) // _CHAIN)
     chosen = table[(7 + 4 * number) % stride :: stride]
     with p.region(f"det.parallel {p.case} < {p.cases}"):
-        for at in rng.permutation(len(chosen)):
+        for at in map(int, rng.permutation(len(chosen))):
             p.run(chosen[at])
     return Case(p.function(), p.calls(1, c=3))

@@ -29,7 +29,7 @@ Generator = Callable[[int, Rng], Case]
 
 def pick(rng: Rng, choices: Sequence[Any]) -> Any:
     """Unlike `rng.choice`, it gives the very object."""
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def in_turn(number: int, choices: Sequence[Any]) -> Any:

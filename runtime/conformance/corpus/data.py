@@ -1,7 +1,7 @@
 """Seeded data, from the ordinary to the awkward."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import ml_dtypes
 import numpy as np
@@ -30,6 +30,10 @@ def is_float(element: str) -> bool:
     return element.startswith(("f", "bf"))
 
 
+def limits_of(dtype: Any) -> Any:
+    return cast(Any, ml_dtypes.finfo(dtype))
+
+
 def from_bits(patterns: Any, dtype: Any) -> Any:
     return np.array(patterns, f"u{np.dtype(dtype).itemsize}").view(dtype)[()]
 
@@ -46,7 +50,7 @@ def awkward_floats(rng: Rng, shape: Sequence[int] | int, dtype: Any = np.float32
     numbers = np.where(rng.random(shape) < 0.3, np.round(numbers * 8) / 8, numbers)
     reach = 20 if dtype == np.float16 else 140
     with np.errstate(over="ignore"):
-        numbers = np.ldexp(numbers, rng.choice([0, rng.integers(-reach, reach)])).astype(dtype)
+        numbers = np.ldexp(numbers, rng.choice([0, int(rng.integers(-reach, reach))])).astype(dtype)
     return np.where(rng.random(shape) < 0.004, random_bits(rng, shape, dtype), numbers)
 
 
@@ -70,8 +74,10 @@ def random_mx(
     scales_shape = list(shape)
     scales_shape[axis] = block.block_count(shape[axis])
     scale_bytes = rng.choice(scales, scales_shape).astype(np.uint8)
-    options = {"tensor_scale": rng.uniform(0.1, 3)} if block.has_tensor_scale else {}
-    return MXArray.from_codes(codes, scale_bytes, format, axis, backend="oracle", **options)
+    scale = rng.uniform(0.1, 3) if block.has_tensor_scale else None
+    return MXArray.from_codes(
+        codes, scale_bytes, format, axis, tensor_scale=scale, backend="oracle"
+    )
 
 
 def edges(name: str) -> Array:
@@ -117,7 +123,7 @@ class Draw(NamedTuple):
             return (random_bits(rng, shape, dtype) >> np.asarray(shift, dtype)).astype(dtype)
         if self.style == "awkward":
             return awkward_floats(rng, shape, dtype.type)
-        limits: Any = ml_dtypes.finfo(dtype)
+        limits = limits_of(dtype)
         end = {"tiny": limits.minexp, "huge": limits.maxexp - 2}.get(self.style, 0)
         exponent = end // rng.integers(1, 3) + rng.integers(-3, 2, shape) * bool(end)
         with np.errstate(over="ignore"):

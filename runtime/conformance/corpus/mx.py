@@ -19,7 +19,7 @@ from .writer import Named, Program, altered, options_text
 _FORMATS = list(BLOCK_FORMATS)
 _WIDE = ("f32", "bf16", "f16")
 _LAYOUTS = (("mk", 1), ("kn", 0), ("mk", 1), ("k", 0), ("mkn", 1))
-_TENSOR_SCALES = np.float32([1, 0.3, 2688, 1e-30, 3e30, 1e-40])
+_TENSOR_SCALES = np.array([1, 0.3, 2688, 1e-30, 3e30, 1e-40], np.float32)
 
 
 def _pairs(accumulate: str) -> list[tuple[str, str]]:
@@ -75,7 +75,7 @@ def quantize(number: int, rng: Rng) -> Case:
     calls = _calls(p, dims)
     if p.parameters[-1].type == "f32":
         last = len(p.parameters) - 1
-        calls += [altered(calls[1], last, bad, "value") for bad in np.float32([0, -1, np.inf])]
+        calls += [altered(calls[1], last, bad, "value") for bad in (0.0, -1.0, np.inf)]
     return Case(text, calls)
 
 

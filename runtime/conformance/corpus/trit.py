@@ -13,7 +13,7 @@ _SHARES = {"edges": (0.0, 0.02, 0.98), "huge": (0.9, 0.1, 0.0), "tiny": (0.02, 0
 
 
 def _trits(draw: Draw, dims: str) -> Array:
-    return draw.rng.choice(np.int8([-1, 0, 1]), draw.shape(dims), p=_SHARES.get(draw.style))
+    return draw.rng.choice([-1, 0, 1], draw.shape(dims), p=_SHARES.get(draw.style)).astype(np.int8)
 
 
 def _packed(trits: Array, packing: Packing) -> Array:
@@ -80,7 +80,9 @@ class _Trits(Program):
     def case(self, *results: Named, ending: str = RESULT, **large: int) -> Case:
         """`large` are sizes with work enough for several threads."""
         calls = [*self.valid_calls(ending), *self.malformed_calls()]
-        return Case(self.function(results), calls + ([self.call(**large)] if large else []))
+        return Case(
+            self.function(results), calls + ([self.call("ordinary", **large)] if large else [])
+        )
 
 
 def packings(number: int, rng: Rng) -> Case:

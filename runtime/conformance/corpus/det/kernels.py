@@ -1,7 +1,7 @@
 """Programs as a user would write them, and the laws of integer arithmetic."""
 
 from collections.abc import Callable
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .windows import PART_OF_A_NEW_BUFFER, RELAY, WINDOW, relay
 
 
 def _text(name: str) -> str:
-    return (files(__package__) / f"{name}.mlir").read_text("utf-8")
+    return Path(__file__).with_name(f"{name}.mlir").read_text("utf-8")
 
 
 def _draws(rng: Rng) -> list[Draw]:
@@ -60,7 +60,7 @@ def _faults(rng: Rng) -> Case:
 
 def _laws(rng: Rng) -> Case:
     calls = [Call([draw.numbers("i32", [3, 45])]) for draw in _draws(rng)]
-    calls.append(Call([np.int32([[-1] * 45, [1] + [0] * 44, [0] * 45])]))
+    calls.append(Call([np.array([[-1] * 45, [1] + [0] * 44, [0] * 45], np.int32)]))
     return Case(_text("laws"), calls)
 
 

@@ -277,7 +277,9 @@ def mx_quantizer(
     k: VectorKernel, op: str, element: str, kind: str, algorithm: str, form: str
 ) -> None:
     def data(rng: Rng, element: str, count: int) -> Array:
-        usual = tame(rng, element, count) * tame(rng, element, count // 32).repeat(32) ** 5
+        usual, spread = tame(rng, element, count), tame(rng, element, count // 32).repeat(32)
+        # NumPy's power differs between processors.
+        usual = usual * spread * spread * spread * spread * spread
         bits = usual.view(f"u{usual.itemsize}")
         return np.where(rng.random(count) < 0.02, awkward(rng, element, count), bits)
 
@@ -351,7 +353,7 @@ def sorted_runs(length: int) -> Data:
             -1, length * size_of(element) // 8, 8 // size_of(element)
         )
         values = records[..., 0].view(f"f{size_of(element)}")
-        in_order = np.sort(values)[:, ::-1]
+        in_order = np.sort(values, kind="stable")[:, ::-1]
         values[...] = np.where(rng.random(values.shape) < 0.02, values, in_order)
         return records.ravel()
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .....dialects.pto.elements import element_bytes, element_spelled
 from ..cases import Rng
-from ..data import Array, random_bits
+from ..data import Array, limits_of, random_bits
 from ..writer import Named
 from .move_kernels import DN, ND, NZ, Late, MoveKernel, Sizes
 
@@ -65,7 +65,7 @@ def awkward(rng: Rng, element: str, count: int) -> Array:
         dtype, scale = FLOATS[element], 2.0 ** rng.choice([0, 0, 0, 3, 8, -20], count)
         numbers = rng.standard_normal(count) * scale
         numbers = np.where(rng.random(count) < 0.4, np.round(numbers * 2) / 2, numbers)
-        most, least = float(ml_dtypes.finfo(dtype).max), ml_dtypes.finfo(dtype).smallest_subnormal
+        most, least = float(limits_of(dtype).max), limits_of(dtype).smallest_subnormal
         edges = np.array([0.0, np.inf, np.nan, most, float(least), 1.0])
         edges = np.concatenate((edges, -edges)).astype(dtype).view(noise.dtype)
         edges = np.append(edges, edges[[1, 7]] + 1)
