@@ -155,10 +155,15 @@ def _examples(folder: Path) -> Iterator[tuple[Path, tuple[int, ...]]]:
 
 
 def _random_failures(count: int) -> int:
-    """Half have addresses. Each runs on the oracle, with three choices of trips and branches."""
-    generator, failures = runpy.run_path(str(ROOT / "tests" / "pto" / "pto_random.py")), 0
+    """Each runs on the oracle, with three choices of trips and branches."""
+    plain, reusing = (
+        runpy.run_path(str(ROOT / "tests" / "pto" / name))
+        for name in ("pto_random.py", "reusing_kernels.py")
+    )
+    kinds, failures = [(plain, {}), (plain, {"addresses": False}), (reusing, {})], 0
     for seed in range(count):
-        text = generator["random_kernel"](seed, addresses=seed % 2 == 0)
+        generator, options = kinds[seed % len(kinds)]
+        text = generator["random_kernel"](seed, **options)
         try:
             modules = after(text), after(text, PtoAuto(least=seed % 4 == 1))
             kernels = [compile(each, "oracle") for each in modules]
@@ -246,7 +251,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, nargs="?")
     parser.add_argument("--ptoas")
-    parser.add_argument("--random", type=int, default=200, help="how many random kernels")
+    parser.add_argument("--random", type=int, default=300, help="how many random kernels")
     parser.add_argument("-k", default="", help="only the paths that match this pattern")
     parser.add_argument("-v", action="store_true", help="prints each kernel's figures")
     options = parser.parse_args()
