@@ -6,8 +6,10 @@ from xdsl.ir import Operation
 
 from ...dialects.diagnostics import ProgramError
 from ...dialects.locations import position_of
+from ...dialects.pto.descriptors import within
 from ...dialects.pto_machine import wording
 from ...dialects.pto_machine.actions import Flag, GlobalPart, SetFlag, TilePart, WaitFlag
+from ...dialects.pto_machine.targets import FLAG_IDS
 from ...dialects.pto_machine.wording import Site
 from ...dialects.source.names import argument_names
 from .aliasing import is_constant, shared_bytes
@@ -90,6 +92,8 @@ def flag_fault(fault: FlagFault) -> ProgramError:
     (flag, site), stuck = flags[0], "; ".join(wording.waits(flags))
     if here and kind == "set twice":
         return ProgramError(wording.set_twice(flag, here, site), here.position)
+    if kind == "high id":
+        return ProgramError(within("an id").format(0, FLAG_IDS - 1, flag.id), site.position)
     if kind == "left set":
         return ProgramError(wording.left_set(flag), site.position)
     if here and kind == "long wait":

@@ -54,12 +54,12 @@ class Issued(NamedTuple):
 
 
 class FlagFault(NamedTuple):
-    kind: Literal["set twice", "left set", "hang", "unknown id", "long wait"]
+    kind: Literal["set twice", "left set", "hang", "high id", "unknown id", "long wait"]
     """The last two are undecided."""
     at: Statement | None
     """Where it shows, if before the function's end."""
     culprits: tuple[Issued, ...] = ()
-    """The set that raised the flag, or the waits that hold their pipes."""
+    """The set that raised the flag, the waits that hold their pipes, or the op with the id."""
 
 
 class _Situation(NamedTuple):
@@ -182,8 +182,10 @@ class Paths:
                 if not isinstance(settled.flag.id, int):
                     self.faults[FlagFault("unknown id", step)] = None
                     continue
-                # A run stops at an id that is out of range.
+                # A run stops here. Negative ids go unreported: any `remsi` of an argument has some.
                 if not 0 <= settled.flag.id < FLAG_IDS and is_flag(step.op):
+                    if settled.flag.id > 0:
+                        self.faults[FlagFault("high id", step, (Issued(step, settled),))] = None
                     continue
             front += self._issue(Issued(step, settled), now, last)
         return front

@@ -9,13 +9,13 @@ import re
 
 import numpy as np
 
-_ROWS, _COLS = 256, 64
-_MOST_TRIPS = 3
+ROWS, COLS = 256, 64
+MOST_TRIPS = 3
 _SYNC = re.compile(r"pto\.(set_flag|wait_flag|barrier)")
-_VIEW = "!pto.tensor_view<?x?xf32>"
-_WIDE, _NARROW = "!pto.tile_buf<vec, 8x32xf32>", "!pto.tile_buf<vec, 8x16xf32>"
+VIEW = "!pto.tensor_view<?x?xf32>"
+WIDE, NARROW = "!pto.tile_buf<vec, 8x32xf32>", "!pto.tile_buf<vec, 8x16xf32>"
 _LONG, _FLAT = "!pto.tile_buf<vec, 16x64xf32>", "!pto.tile_buf<vec, 16x16xf32>"
-_OPEN = "!pto.tile_buf<vec, 8x32xf32, valid=?x?>"
+OPEN = "!pto.tile_buf<vec, 8x32xf32, valid=?x?>"
 _MAT = "!pto.tile_buf<mat, 16x16xf32, blayout=col_major, slayout=row_major>"
 _LEFT = "!pto.tile_buf<left, 16x16xf32, slayout=row_major>"
 _RIGHT = "!pto.tile_buf<right, 16x16xf32, slayout=col_major>"
@@ -25,15 +25,18 @@ _ACC = "!pto.tile_buf<acc, 16x16xf32, blayout=col_major, slayout=row_major, frac
 def random_kernel(seed, *, size=14, addresses=True, target=None, kind=None):
     """The text of `@kernel(%x, %y, %n, %m, %p)`, with about `size` tile ops."""
     rng = random.Random(seed)
-    target, kind = target or rng.choice(["a2a3", "a5"]), kind or rng.choice(3 * ["vector"] + ["cube"])
-    return _Writer(rng, kind, addresses).kernel(target, size)
+    target, kind = (
+        target or rng.choice(["a2a3", "a5"]),
+        kind or rng.choice(3 * ["vector"] + ["cube"]),
+    )
+    return KernelWriter(rng, kind, addresses).kernel(target, size)
 
 
 def arguments(seed):
     """Two arrays of small whole numbers, two trip counts and a number that branches test."""
     rng = np.random.default_rng(seed)
-    arrays = rng.integers(-2, 3, (2, _ROWS, _COLS)).astype(np.float32)
-    return [*arrays, *map(int, rng.integers(0, _MOST_TRIPS + 1, 3))]
+    arrays = rng.integers(-2, 3, (2, ROWS, COLS)).astype(np.float32)
+    return [*arrays, *map(int, rng.integers(0, MOST_TRIPS + 1, 3))]
 
 
 def sync_lines(text):
@@ -46,17 +49,17 @@ def without_lines(text, numbers):
     return "\n".join("" if at in numbers else line for at, line in enumerate(text.splitlines()))
 
 
-class _Writer:
+class KernelWriter:
     def __init__(self, rng, kind, addresses):
         self.rng, self.kind, self.addresses = rng, kind, addresses
         self.lines, self.constants, self.count = [], {}, 0
         self.tiles, self.variables, self.multi = {}, [], None
 
     def kernel(self, target, size):
-        shape = f"shape = [{self.number(_ROWS)}, {self.number(_COLS)}]"
-        strides = f"strides = [{self.number(_COLS)}, {self.number(1)}]"
+        shape = f"shape = [{self.number(ROWS)}, {self.number(COLS)}]"
+        strides = f"strides = [{self.number(COLS)}, {self.number(1)}]"
         self.views = [
-            self.value(f"pto.make_tensor_view {name}, {shape}, {strides} : {_VIEW}")
+            self.value(f"pto.make_tensor_view {name}, {shape}, {strides} : {VIEW}")
             for name in ("%x", "%y")
         ]
         if self.kind == "cube":
@@ -99,18 +102,18 @@ class _Writer:
 
     def allocate_vectors(self):
         for _ in range(4):
-            self.allocate(_WIDE, 512 * self.rng.randrange(10))
+            self.allocate(WIDE, 512 * self.rng.randrange(10))
         for _ in range(2):
             self.allocate(_LONG, 4096 * self.rng.randrange(1, 4))
             corner = f"{self.number(0)}, {self.number(self.rng.choice([0, 8, 16]))}"
-            whole = self.pick(_WIDE)
-            part = self.value(f"pto.subview {whole}[{corner}] sizes [8, 16] : {_WIDE} -> {_NARROW}")
-            self.keep(_NARROW, part)
-        self.keep(_FLAT, self.value(f"pto.treshape {self.pick(_WIDE)} : {_WIDE} -> {_FLAT}"))
+            whole = self.pick(WIDE)
+            part = self.value(f"pto.subview {whole}[{corner}] sizes [8, 16] : {WIDE} -> {NARROW}")
+            self.keep(NARROW, part)
+        self.keep(_FLAT, self.value(f"pto.treshape {self.pick(WIDE)} : {WIDE} -> {_FLAT}"))
         valid = f" valid_row = {self.number(8)} valid_col = {self.number(32)}"
-        self.allocate(_OPEN, 512 * self.rng.randrange(10), valid)
+        self.allocate(OPEN, 512 * self.rng.randrange(10), valid)
         self.slots = self.rng.choice([2, 2, 3])
-        self.multi_type = f"!pto.multi_tile_buf<{_WIDE}, count={self.slots}>"
+        self.multi_type = f"!pto.multi_tile_buf<{WIDE}, count={self.slots}>"
         self.multi = self.value(f"pto.alloc_multi_tile{self.place(4096)} : {self.multi_type}")
 
     def pick(self, tile):
@@ -132,11 +135,11 @@ class _Writer:
 
     @property
     def carried_type(self):
-        return _MAT if self.kind == "cube" else _WIDE
+        return _MAT if self.kind == "cube" else WIDE
 
     def loop(self, size, depth):
         rng, tile, variable, result = self.rng, self.carried_type, self.name(), self.name()
-        stop = rng.choice(["%n", "%m", self.number(rng.randint(1, _MOST_TRIPS))])
+        stop = rng.choice(["%n", "%m", self.number(rng.randint(1, MOST_TRIPS))])
         start = self.number(rng.choice([0, 0, 0, 1]))
         head = f"scf.for {variable} = {start} to {stop} step {self.number(1)}"
         outer, carries = dict(self.tiles), rng.random() < 0.2
@@ -186,7 +189,7 @@ class _Writer:
         """From 0 to `most`, in multiples of the unit."""
         rng = self.rng
         step = unit * rng.choice([1, 1, 2])
-        if not self.variables or step * _MOST_TRIPS > most or rng.random() < 0.3:
+        if not self.variables or step * MOST_TRIPS > most or rng.random() < 0.3:
             return self.number(min(unit * rng.randrange(3), most))
         moved = self.index("muli", rng.choice(self.variables)[0], self.number(step))
         shifted = self.index("addi", moved, self.number(unit * rng.randint(-1, 1)))
@@ -194,16 +197,20 @@ class _Writer:
 
     def window(self, tile):
         rows, cols = map(int, re.search(r"(\d+)x(\d+)x", tile).groups())
-        corner = f"{self.offset(8, _ROWS - rows)}, {self.offset(16, _COLS - cols)}"
+        corner = f"{self.offset(8, ROWS - rows)}, {self.offset(16, COLS - cols)}"
         sizes = f"{self.number(rows)}, {self.number(cols)}"
         part = f"!pto.partition_tensor_view<{rows}x{cols}xf32>"
         view = self.rng.choice(self.views)
-        text = f"pto.partition_view {view}, offsets = [{corner}], sizes = [{sizes}] : {_VIEW} -> {part}"
+        text = (
+            f"pto.partition_view {view}, offsets = [{corner}], sizes = [{sizes}] : {VIEW} -> {part}"
+        )
         return self.value(text), part
 
     def op(self, name, ins, out, options=""):
         """Each operand is a tile's type, or a name with its type."""
-        *ins, out = [(self.pick(each), each) if isinstance(each, str) else each for each in (*ins, out)]
+        *ins, out = [
+            (self.pick(each), each) if isinstance(each, str) else each for each in (*ins, out)
+        ]
         names, types = (", ".join(each) for each in zip(*ins, strict=True))
         self.lines.append(f"pto.{name} ins({names} : {types}) outs({out[0]} : {out[1]}){options}")
 
@@ -213,9 +220,9 @@ class _Writer:
 
     def vector_op(self):
         rng, one = self.rng, (self.number(1.0, "f32"), "f32")
-        tile = rng.choice([_WIDE] * 6 + [_NARROW, _NARROW, _LONG, _LONG, _FLAT, _OPEN])
+        tile = rng.choice([WIDE] * 6 + [NARROW, NARROW, _LONG, _LONG, _FLAT, OPEN])
         choice = rng.randrange(12)
-        if tile == _OPEN and choice % 2:
+        if tile == OPEN and choice % 2:
             extent = f"{self.number(rng.choice([2, 4, 8]))}, {self.number(32)}"
             self.lines.append(f"pto.set_validshape {self.pick(tile)}, {extent} : {tile}")
         if choice < 3:
@@ -226,10 +233,12 @@ class _Writer:
             self.op(*rng.choice([("tmax", [tile, tile]), ("tadds", [tile, one])]), tile)
         elif rng.random() < 0.5:
             at = self.number(rng.randrange(256))
-            read = self.value(f"pto.tgetval ins({self.pick(_WIDE)}, {at} : {_WIDE}, index) outs : f32")
-            self.op("tsetval", [(at, "index"), (read, "f32")], _WIDE)
+            read = self.value(
+                f"pto.tgetval ins({self.pick(WIDE)}, {at} : {WIDE}, index) outs : f32"
+            )
+            self.op("tsetval", [(at, "index"), (read, "f32")], WIDE)
         else:
-            at = self.offset(8 * _COLS, 200 * _COLS)
+            at = self.offset(8 * COLS, 200 * COLS)
             read = self.value(f"pto.load %x[{at}] : !pto.ptr<f32>, index -> f32")
             self.lines.append(f"pto.store {read}, %y[{at}] : !pto.ptr<f32>, index, f32")
 
