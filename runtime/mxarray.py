@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from functools import cache
@@ -67,6 +68,14 @@ def _as_bytes(value: ArrayLike, name: str, narrow_type: str) -> NDArray[Any]:
     return as_held(array, Parameter(name, "tensor", element, array.shape))
 
 
+def _tensor_scale(block: BlockFormat, given: float | None) -> np.generic | None:
+    if block.has_tensor_scale:
+        return as_scalar(1.0 if given is None else given, TENSOR_SCALE)
+    if given is not None:
+        raise ValueError(f"expected no tensor scale for {block.name}, found {given!r}")
+    return None
+
+
 class MXArray:
     """An immutable array in a block format. `quantize` and `from_codes` make one.
 
@@ -104,10 +113,8 @@ class MXArray:
             raise Fault("shape", message)
         dense = [each.reshape(around_axis(each.shape, axis)) for each in (code_bytes, scale_bytes)]
         values: list[Any] = [Stored(each.shape, (each,)) for each in dense]
-        if block.has_tensor_scale:
-            values.append(as_scalar(1.0 if tensor_scale is None else tensor_scale, TENSOR_SCALE))
-        elif tensor_scale is not None:
-            raise ValueError(f"expected no tensor scale for {format}, found {tensor_scale!r}")
+        if (scale := _tensor_scale(block, tensor_scale)) is not None:
+            values.append(scale)
         (stored,) = _from_codes(backend, format, dense[0].ndim).run(values, thread_count(threads))
         return cls(format, axis, Stored(shape, stored.parts))
 
@@ -124,6 +131,51 @@ class MXArray:
             scales.parts[0].view(np.uint8).reshape(scales_shape),
         )
 
+    @classmethod
+    def from_packed(
+        cls,
+        codes: ArrayLike,
+        scales: ArrayLike,
+        format: str,
+        shape: Sequence[int],
+        axis: int = -1,
+        *,
+        tensor_scale: float | None = None,
+    ) -> MXArray:
+        """The reverse of `to_packed`. It copies the bytes, which may come in any shape."""
+        block, axis = block_format(format), block_axis(axis, len(shape))
+        parts: list[NDArray[Any]] = []
+        for given, name, number, wanted in zip(
+            (codes, scales),
+            ("codes", "scales"),
+            (block.element, block.scale),
+            block.part_shapes(shape, axis),
+            strict=False,
+        ):
+            array = _as_bytes(given, name, number.mlir_type if number.bits == 8 else "ui8")
+            if array.size != math.prod(wanted):
+                message = f"expected {math.prod(wanted)} bytes of {name}, found {array.size}"
+                raise Fault("shape", message)
+            parts.append(array.reshape(wanted).copy())
+        whole_bytes, bits = divmod(shape[axis] % block.block_size * block.element.bits, 8)
+        tail = parts[0][:, -1:, whole_bytes:].view(np.uint8)
+        if (whole_bytes or bits) and ((tail[..., 0] >> bits).any() or tail[..., 1:].any()):
+            raise Fault("value", "expected codes of 0 after the end of each line, found others")
+        if (scale := _tensor_scale(block, tensor_scale)) is not None:
+            if not 0 < scale.item() < math.inf:
+                raise Fault("value", f"expected a positive, finite tensor scale, found {scale}")
+            parts.append(np.array(scale))
+        return cls(format, axis, Stored(tuple(shape), tuple(parts)))
+
+    def to_packed(self) -> Buffers:
+        """Read-only views of the codes, [lines, blocks, bytes], and the scales, [lines, blocks].
+
+        A line is a run along the block axis. Codes are packed from the lowest bit up.
+        """
+        codes, scales = (part.view(np.uint8) for part in self._stored.parts[:2])
+        codes.flags.writeable = scales.flags.writeable = False
+        return codes, scales
+
     @staticmethod
     def new_buffers(format: str, shape: Sequence[int], axis: int = -1) -> Buffers:
         """Zeroed buffers, for a kernel to write an array of this shape into."""
@@ -138,22 +190,14 @@ class MXArray:
     ) -> MXArray:
         """The reverse of `to_buffers`. It copies them."""
         block, axis = _with_buffers(format), block_axis(axis, len(shape))
-        packed, paired = copies = cls.new_buffers(format, shape, axis)
-        for copy, given, name, number in zip(
-            copies, (codes, scales), ("codes", "scales"), (block.element, block.scale), strict=True
-        ):
-            array = _as_bytes(given, name, number.mlir_type if number.bits == 8 else "ui8")
-            if array.shape != copy.shape:
-                message = f"expected {name} of shape {list(copy.shape)}, found {list(array.shape)}"
+        wanted = cls.new_buffers(format, shape, axis)
+        packed, paired = as_numpy(codes, "codes"), as_numpy(scales, "scales")
+        for array, like, name in zip((packed, paired), wanted, ("codes", "scales"), strict=True):
+            if array.shape != like.shape:
+                message = f"expected {name} of shape {list(like.shape)}, found {list(array.shape)}"
                 raise Fault("shape", message)
-            copy[...] = array.view(np.uint8)
-        whole_bytes, bits = divmod(shape[axis] * block.element.bits, 8)
-        tail = packed[:, whole_bytes:]
-        if (tail[:, :1] >> bits).any() or tail[:, 1:].any():
-            raise Fault("value", "expected codes of 0 after the end of each line, found others")
-        codes_shape, (_, blocks) = block.part_shapes(shape, axis)
-        parts = packed.reshape(codes_shape), np.ascontiguousarray(paired[:, :blocks])
-        return cls(format, axis, Stored(tuple(shape), tuple(each.view(np.int8) for each in parts)))
+        blocks = block.block_count(shape[axis])
+        return cls.from_packed(packed, paired[:, :blocks], format, shape, axis)
 
     def to_buffers(self) -> Buffers:
         """The packed codes and the scales, read-only, as kernels of `convert-mx-to-pto` take them.
@@ -162,11 +206,11 @@ class MXArray:
         that an odd number of scales is copied, and a 0 put after them.
         """
         _with_buffers(self._format)
-        codes, scales = (part.view(np.uint8) for part in self._stored.parts)
+        codes, scales = self.to_packed()
         lines, blocks, size = codes.shape
         codes = codes.reshape(lines, blocks * size)
         scales = np.pad(scales, [(0, 0), (0, 1)]) if blocks % 2 else scales
-        codes.flags.writeable = scales.flags.writeable = False
+        scales.flags.writeable = False
         return codes, scales
 
     @property
