@@ -8,7 +8,16 @@ import pytest
 from support import run_python
 
 ROOT = Path(__file__).parents[2]
-LAYERS = ["dialects", "interpreter", "passes", "backends", "runtime", "arrays", "tools"]
+LAYERS = [
+    "dialects",
+    "interpreter",
+    "passes",
+    "backends",
+    "runtime",
+    "arrays",
+    "checkpoints",
+    "tools",
+]
 
 
 def layers_imported_by(path):
