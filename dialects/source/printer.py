@@ -35,6 +35,13 @@ class SourcePrinter(Printer):
         else:
             super().print_op(op)
 
+    def print_operation_type(self, op: Operation) -> None:
+        """xDSL adds the location, which in `scf.while`'s own form would precede its regions."""
+        if op.name == "scf.while" and not self.print_generic_format:
+            self.print_function_type(op.operand_types, op.result_types)
+        else:
+            super().print_operation_type(op)
+
     def _claim(self, value: SSAValue, name: str) -> None:
         self._ssa_values[value] = name
         self.ssa_names.setdefault(name, 1)

@@ -97,7 +97,7 @@ class Cores:
         if op.family == "storage":
             return lambda *_: self._storage(op)
         if op.mnemonic == "print" and (ordinal := ordinal_of(op)) is not None:
-            return lambda scalar: LoggedStep(self._seat.log, ordinal).give(scalar) or ()
+            return partial(self._log_scalar, ordinal)
         if op.family == "debug":
             return lambda *operands: _debug(op, operands)
         return _issuing(self._synchronize, op, site)
@@ -108,6 +108,10 @@ class Cores:
             held = _held_as(value.type).type(bound) if isinstance(bound, int) else bound
             self._engine.rebind(value, held)
         return _as_results(op, [self._env[result] for result in op.results])
+
+    def _log_scalar(self, ordinal: int, scalar: Any) -> tuple[()]:
+        LoggedStep(self._seat.log, ordinal).give(scalar)
+        return ()
 
     def _synchronize(self, op: PTOOp, site: Site) -> _Issuing:
         yield Step(site, actions(op, self._env))

@@ -9,6 +9,7 @@ from threading import TIMEOUT_MAX, Thread
 from typing import Any
 
 from ...dialects.diagnostics import Diagnostic, Fault, Position
+from ..cuda.array import is_on_device
 from ..engine import Engine, load_engine
 from ..float_mode import default_float_mode
 from ..pto.launch import Launch, WholeLaunch
@@ -38,10 +39,6 @@ class BackendFault(Fault):
     def __init__(self, failure: Failure, message: str, position: Position | None = None) -> None:
         super().__init__("timeout" if failure is Failure.TIMEOUT else "unavailable", message)
         self.args, self.failure, self.position = (failure, message), failure, position
-
-
-def is_failure(fault: Fault) -> bool:
-    return fault.kind in ("unavailable", "timeout")
 
 
 class GuardedEngine:
@@ -94,7 +91,7 @@ class GuardedEngine:
 
     def _answer(self, fault: Fault) -> None:
         """Returns if `cpu` is to take over."""
-        if not (self._fallback and is_failure(fault)):
+        if not (self._fallback and fault.kind in ("unavailable", "timeout")):
             raise fault
         import logging
 
@@ -139,6 +136,9 @@ class GuardedEngine:
                 with self._blaming(Failure.TIMEOUT, "finish the run"):
                     results = self._call_in_time(call, staged, cancellation)
             except Fault as fault:
+                # What lies on a device that has failed can no longer be trusted.
+                if any(map(is_on_device, values)):
+                    raise
                 self._answer(fault)
             else:
                 commit(self.signature, values, staged)

@@ -41,6 +41,7 @@ def _op_names() -> list[str]:
 class _Reader:
     def __init__(self, name: str, text: str) -> None:
         self._name, self._text, self._start = name, text, 0
+        self._settled: set[str] = set()
 
     def read(self) -> tuple[Ruling, list[_Rule]]:
         try:
@@ -68,8 +69,11 @@ class _Reader:
         for pattern in patterns:
             self._typed(pattern, str, "op", "a name or a list of names")
             if not (named := [name for name in known if fnmatchcase(name, pattern)]):
-                hint = "".join(f"; {each} exists" for each in get_close_matches(pattern, known, 1))
+                nearest = get_close_matches(str(pattern), known, 1)
+                hint = "".join(f"; {each} exists" for each in nearest)
                 self._refuse("the name of an op", f"{pattern!r}{hint}", pattern)
+            if self._settled.issuperset(named):
+                self._refuse("an op that no earlier rule settles", repr(pattern), pattern)
             ops.update(named)
         where = self._typed(table.get("where", {}), dict, "where", "a table")
         for key, value in where.items():
@@ -78,6 +82,7 @@ class _Reader:
         if where and (not ruling.allow or "status" in table):
             found = "it in one that restricts; allow the other values, and then restrict the op"
             self._refuse("'where' in a rule that only allows", found, "where")
+        self._settled.update(() if where else ops)
         return _Rule(frozenset(ops), where, ruling)
 
     def _ruling(self, table: dict[str, Any], key: str, least: Status | None) -> Ruling:

@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...dialects.diagnostics import Diagnostic, Position
 from .documents import plain, read_json, to_json
@@ -106,7 +107,7 @@ def compare_traces(expected: Trace, found: Trace) -> Difference | None:
         op = min(each.decisions[at].op for each in (expected, found) if each.decisions[at:])
         return Difference(f"the policy decided otherwise on {expected.describe_op(op)}", op)
     has_steps = expected.steps is not None and found.steps is not None
-    if has_steps and (at := _first(expected.steps, found.steps)) is not None:
+    if has_steps and (at := _first(expected.steps or (), found.steps or ())) is not None:
         return _step_difference(expected, found, at)
     if expected.fault != found.fault:
         ops = [each.op for each in (expected.fault, found.fault) if each and each.op is not None]
@@ -118,7 +119,7 @@ def compare_traces(expected: Trace, found: Trace) -> Difference | None:
     return None
 
 
-def _first(one: Any, other: Any) -> int | None:
+def _first(one: Sequence[object], other: Sequence[object]) -> int | None:
     return next((at for at, (a, b) in enumerate(zip_longest(one, other)) if a != b), None)
 
 

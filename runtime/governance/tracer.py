@@ -17,6 +17,7 @@ from ...dialects.steps import STEP_WORDS
 from ...dialects.values import Stored
 from ..binding import bind
 from ..checking import Outcome, observe
+from ..cuda.array import on_host
 from ..engine import Engine, thread_count
 from ..kernel import Kernel, Program, source_of
 from ..mxarray import MXArray
@@ -79,6 +80,7 @@ class Tracer:
             values, _, overlapping = bind(self.signature, positional, named)
         except Fault as fault:
             return self._record((), Outcome(fault=fault), 0, None)
+        values = list(map(on_host, values))
         inputs = _digests(zip(parameters, values, strict=True))
         original = stage(self.signature, values) if self._has_steps else ()
         outcome = Outcome(fault=copy(self.refusal))
@@ -156,7 +158,7 @@ class Tracer:
 def _digests(values: Iterable[tuple[Parameter, Any]]) -> tuple[ValueDigest, ...]:
     digests: list[ValueDigest] = []
     for parameter, given in values:
-        value = given.stored if isinstance(given, MXArray) else given
+        value = on_host(given.stored if isinstance(given, MXArray) else given)
         parts = list(value.parts) if isinstance(value, Stored) else [np.asarray(value)]
         if parameter.kind == "mx":
             parts[0] = _without_padding(parts[0], parameter, value.shape)
