@@ -154,8 +154,6 @@ class Inliner:
         elif op.family == "section":
             is_own = op.mnemonic == f"section.{self._kind}"
             return self._splice(op.regions[0], values, into) if is_own else []
-        elif op.family in ("comm", "prefetch"):
-            refuse(op, "a kernel for one device, with no transfer in the background", op.name)
         return None
 
 

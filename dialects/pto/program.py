@@ -66,6 +66,15 @@ class Program:
 
 
 def prepare(module: ModuleOp, entry: str | None = None) -> Program:
+    """The `program_of` a kernel that can run here."""
+    program = program_of(module, entry)
+    for op in (op for function in program.functions for op in pto_ops(function)):
+        if op.family in ("comm", "prefetch"):
+            refuse(op, "a kernel for one device, with no transfer in the background", op.name)
+    return program
+
+
+def program_of(module: ModuleOp, entry: str | None = None) -> Program:
     """By default the kernel is the function marked as an entry, or the only one that none calls.
 
     A cube and a vector function that are each other's peers count as one kernel, which takes the

@@ -18,7 +18,7 @@ from ...dialects.locations import position_of
 from ...dialects.pto import PTOOp, TileType
 from ...dialects.pto.effects import pipe_of
 from ...dialects.pto.fifo_ends import find_transfers
-from ...dialects.pto.program import prepare
+from ...dialects.pto.program import program_of
 from ..pto_sync import Trace
 from ..pto_sync.statements import is_flag
 from .addresses import Addresses
@@ -127,7 +127,7 @@ def rings_of(kernel: Kernel, ops: Sequence[PTOOp]) -> Iterator[Buffer]:
         entry = kernel.entries[0]
         module = entry.get_toplevel_object()
         assert isinstance(module, ModuleOp)
-        program = prepare(module, entry.sym_name.data)
+        program = program_of(module, entry.sym_name.data)
         pops = {
             each.fifo: (op, each.entry.type.loc)
             for op, each in find_transfers(program).items()
