@@ -18,6 +18,9 @@ FAULT_KINDS = (
 
 MAX_BUFFER_BYTES = 1 << 40
 
+REMARKS = "t81.remarks"
+"""The logger to which passes explain their choices, at the level `INFO`."""
+
 
 class Position(NamedTuple):
     file: str

@@ -43,6 +43,12 @@ def expect_sizes(shape: Sequence[int]) -> None:
             raise Fault("shape", f"expected a size of 0 or more, found {size}")
 
 
+def outside(index: int, size: int, dim: int) -> Fault:
+    """Of a run of elements that starts at `index` and leaves its dimension."""
+    found = index if index < 0 else max(index, size)
+    return Fault("bounds", f"expected an index below {size} in dimension {dim}, found {found}")
+
+
 def allocate(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """Flat zeros, as many as the shape holds."""
     expect_sizes(shape)

@@ -16,7 +16,7 @@ from ..dialects.diagnostics import Fault
 from ..dialects.formats import I2
 from ..dialects.storage import part_shapes, shape_of
 from ..dialects.values import Stored
-from .buffers import Buffer, allocate, expect_shape, expect_sizes
+from .buffers import Buffer, allocate, expect_shape, expect_sizes, outside
 from .contraction import Side, block_side, contract, packed_side
 from .coroutines import Coroutine
 from .engine import Binder, Kernel
@@ -105,7 +105,27 @@ class MemoryFunctions(InterpreterFunctions):
             det.LoadOp.name: self._bind_load,
             det.StoreOp.name: self._bind_store,
             det.AwaitOp.name: self._bind_await,
+            det.UploadOp.name: self._bind_transfer,
+            det.DownloadOp.name: self._bind_transfer,
+            det.WriteBackOp.name: self._bind_write_back,
         }
+
+    def _bind_write_back(self, op: det.WriteBackOp) -> Kernel:
+        def write_back(source: Buffer, target: Buffer) -> tuple[()]:
+            expect_shape("a buffer", source.shape, target.shape)
+            self.races.record(op, source.place, 0, len(source.elements), writes=False)
+            self.races.record(op, target.place, 0, len(target.elements), writes=True)
+            target.elements[:] = source.elements
+            return ()
+
+        return write_back
+
+    def _bind_transfer(self, op: det.TransferOp) -> Kernel:
+        def copy(source: Buffer) -> Buffer:
+            self.races.record(op, source.place, 0, len(source.elements), writes=False)
+            return self._new_buffer(source.shape, source.elements.copy())
+
+        return copy
 
     def _bind_load(self, op: det.LoadOp) -> Kernel:
         lanes, clips, record = det.lanes_of(op.value_type), op.clip is not None, self.races.record
@@ -170,9 +190,7 @@ def _locate(
         low, high = index, index + (lanes if dim == last_dim else 1)
         if low < 0 or high > size:
             if not clips:
-                found = index if index < 0 else max(index, size)
-                message = f"expected an index below {size} in dimension {dim}, found {found}"
-                raise Fault("bounds", message)
+                raise outside(index, size, dim)
             low, high = max(low, 0), min(high, size)
             if low >= high:
                 return 0, 0, 0

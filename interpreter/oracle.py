@@ -11,6 +11,7 @@ from . import ace, arith, constants, lanewise, trit, vectors
 from .buffers import Buffer
 from .control import ControlFunctions
 from .engine import Engine
+from .launches import LaunchFunctions
 from .memory import MemoryFunctions
 from .mx import MXFunctions
 from .races import RaceDetector
@@ -27,10 +28,10 @@ def run(
     is set.
     """
     races = RaceDetector()
-    memory = MemoryFunctions(races)
+    memory, launches = MemoryFunctions(races), LaunchFunctions(races)
     binders = ace.BINDERS | arith.BINDERS | constants.BINDERS | lanewise.BINDERS | vectors.BINDERS
-    binders |= trit.BINDERS
-    functions = (memory, ControlFunctions(races), MXFunctions())
+    binders |= trit.BINDERS | launches.binders()
+    functions = (memory, launches, ControlFunctions(races), MXFunctions())
     engine = Engine(module, binders | memory.binders(), functions, cancelled or Event())
     function = engine.prepare(entry)
     inputs = memory.adopt_arguments(function.body.block.arg_types, arguments)

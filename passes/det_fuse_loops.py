@@ -95,5 +95,5 @@ def _forward_stores(body: Block, dependence: Dependence) -> None:
                 if is_same and place == [indexing.polynomial(index) for index in store.indices]:
                     replace(op, Builder(op).wrap([store.value]))
                     break
-        elif op.regions or not isinstance(op, det.DetOp):
+        elif op.regions or isinstance(op, det.WriterOp) or not isinstance(op, det.DetOp):
             stores = []

@@ -1,13 +1,12 @@
 """The lowering of `det.tasks` to a scheduler around a state machine."""
 
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, i1
-from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
 
@@ -17,7 +16,7 @@ from ..dialects.locations import position_of
 from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .convert_scf_to_det import convert_loop
-from .task_frames import Frames
+from .task_frames import FramedCopy, Frames
 from .value import Value
 
 _STOP = -1
@@ -36,20 +35,24 @@ class DetResumeTasks(ModulePass):
     name = "det-resume-tasks"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for tasks in reversed(ops_in(op, det.TasksOp)):
-            for loop in [each for each in tasks.waiting_ops() if isinstance(each, scf.ForOp)]:
-                convert_loop(loop)
-            try:
-                # Earlier passes may have built it, and nothing verifies their output.
-                tasks.verify_()
-            except VerifyException as error:
-                raise ProgramError(f"{tasks.name}: {error}", position_of(tasks)) from None
-            if tasks.waiting_ops():
-                _schedule(tasks)
-            else:
-                b, body = Builder(tasks), tasks.detach_region(tasks.body)
-                b.emit(det.ForOp, b.wrap([tasks.count]), (), [body.detach_block(0)])
-            replace(tasks, [])
+        resume(op)
+
+
+def resume(root: Operation) -> None:
+    for tasks in reversed(ops_in(root, det.TasksOp)):
+        for loop in [each for each in tasks.waiting_ops() if isinstance(each, scf.ForOp)]:
+            convert_loop(loop)
+        try:
+            # Earlier passes may have built it, and nothing verifies their output.
+            tasks.verify_()
+        except VerifyException as error:
+            raise ProgramError(f"{tasks.name}: {error}", position_of(tasks)) from None
+        if tasks.waiting_ops():
+            _schedule(tasks)
+        else:
+            b, body = Builder(tasks), tasks.detach_region(tasks.body)
+            b.emit(det.ForOp, b.wrap([tasks.count]), (), [body.detach_block(0)])
+        replace(tasks, [])
 
 
 def _schedule(tasks: det.TasksOp) -> None:
@@ -97,7 +100,7 @@ def _repeat(
     return b.emit(scf.WhileOp, initial, types, [before, after])
 
 
-class _Machine:
+class _Machine(FramedCopy):
     """Copies the body of the tasks, state by state. The code of a state gives the next one.
 
     A task enters the state of an await to test it, that of a loop before each iteration, and that
@@ -105,12 +108,12 @@ class _Machine:
     """
 
     def __init__(self, tasks: det.TasksOp, b: Builder, frames: Frames, is_patient: Value) -> None:
-        self._tasks, self._b, self._frames, self._is_patient = tasks, b, frames, is_patient
-        self._ops: list[Operation] = [tasks, *tasks.waiting_ops()]
+        super().__init__(tasks, b, frames, tasks.waiting_ops())
+        self._is_patient = is_patient
+        self._ops: list[Operation] = [tasks, *self._stops]
         self._states = {op: state for state, op in enumerate(self._ops)}
         self.ended = len(self._ops)
-        self._at_hand = ChainMap[SSAValue, SSAValue]({tasks.body.block.args[0]: frames.task.ssa})
-        self._copies: dict[SSAValue, SSAValue] = {}
+        self._at_hand[tasks.body.block.args[0]] = frames.task.ssa
 
     def dispatch(self, state: Value, among: range) -> Value:
         if len(among) == 1:
@@ -119,25 +122,8 @@ class _Machine:
         is_low = state < self._state(high.start)
         return self._either(is_low, *(partial(self.dispatch, state, half) for half in (low, high)))
 
-    def spill(self) -> None:
-        """Stores each op's result that another state loads, just after it is computed."""
-        for value in self._frames.values():
-            if isinstance(copy := self._copies.get(value), OpResult):
-                assert copy.op.next_op is not None
-                b = Builder(copy.op.next_op)
-                self._frames.store(b, value, Value(b, copy))
-
     def _state(self, number: int) -> Value:
         return self._frames.outer.index(number)
-
-    def _either(self, condition: Value, *arms: Callable[[], Value]) -> Value:
-        def scoped(arm: Callable[[], Value]) -> Sequence[Value]:
-            self._at_hand = self._at_hand.new_child()
-            result = arm()
-            self._at_hand = self._at_hand.parents
-            return [result]
-
-        return self._b.branch(condition, *(partial(scoped, arm) for arm in arms))[0]
 
     def _enter(self, state: int) -> Value:
         b, op = self._b, self._ops[state]
@@ -197,53 +183,3 @@ class _Machine:
             targets = op.results if isinstance(op, scf.IfOp) else op.regions[0].block.args
             self._assign(targets, terminator.operands)
         return self._state(self._states[op])
-
-    def _assign(
-        self, targets: Sequence[SSAValue], sources: Sequence[SSAValue], counter: Value | None = None
-    ) -> None:
-        """All at once. A counter goes to the first target. Buffers are made again instead."""
-        moves = [] if counter is None else [(targets[0], counter)]
-        for target, source in zip(targets[len(moves) :], sources, strict=True):
-            if det.is_lane_type(target.type):
-                moves.append((target, self._fetch(source)))
-        for target, value in moves:
-            self._frames.store(self._b, target, value)
-
-    def _copy(self, op: Operation) -> None:
-        copies = {value: self._fetch(value).ssa for value in det.values_taken_by(op)}
-        taken = set(copies)
-        self._b.place(op.clone(copies))
-        self._copies.update(item for item in copies.items() if item[0] not in taken)
-        self._at_hand.update((result, copies[result]) for result in op.results)
-
-    def _fetch(self, value: SSAValue) -> Value:
-        """A value of the original body, here."""
-        if value not in self._at_hand and self._tasks.is_ancestor(value.owner):
-            self._at_hand[value] = self._recover(value).ssa
-        return Value(self._b, self._at_hand.get(value, value))
-
-    def _recover(self, value: SSAValue) -> Value:
-        op = value.owner
-        if isinstance(op, det.ConstantOp):
-            return self._frames.outer.pure(det.ConstantOp, [], value.type, data=op.data)
-        if det.is_lane_type(value.type):
-            if isinstance(op, det.ForOp | scf.WhileOp) and op in self._states:
-                # A loop's results are left where its last block would find them.
-                value = op.regions[-1].block.args[-len(op.results) :][op.results.index(value)]
-            return self._frames.load(self._b, value)
-        if isinstance(op, scf.IfOp):
-            return self._choose_again(op, value)
-        assert isinstance(op, Operation)
-        self._copy(op)
-        return self._fetch(value)
-
-    def _choose_again(self, choice: scf.IfOp, value: SSAValue) -> Value:
-        arms = det.remade_from(value) or []
-        # What both arms might need is made once, or a chain of choices would grow exponentially.
-        pending = arms.copy()
-        while pending:
-            if choice.is_ancestor((source := pending.pop()).owner):
-                pending += det.remade_from(source) or ()
-            else:
-                self._fetch(source)
-        return self._either(self._fetch(choice.cond), *(partial(self._fetch, arm) for arm in arms))

@@ -13,6 +13,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ..dialects import det
 from ..dialects.storage import part_shapes, shape_of
+from .intervals import ANY, Interval, quotient_of, result_of, unless_wrapped
 
 # Past these limits a value counts as opaque, which keeps analysis quick.
 _MAX_DEPTH = 24
@@ -138,6 +139,7 @@ class Indexing:
     def __init__(self, same: Mapping[SSAValue, SSAValue] | None = None) -> None:
         """`same` maps values to others that they are to be taken for."""
         self._known = {value: Polynomial.of(other) for value, other in (same or {}).items()}
+        self._intervals: dict[Atom, Interval] = {}
 
     def polynomial(self, value: SSAValue | int, depth: int = 0) -> Polynomial:
         if isinstance(value, int):
@@ -162,14 +164,18 @@ class Indexing:
             return self.size(op.source, op.dim.data, depth)
         if not isinstance(op, det.ArithmeticOp):
             return None
-        if op.mnemonic == "divui" and (divisor := det.constant_integer(op.inputs[1]) or 0) > 0:
-            return self.polynomial(op.inputs[0], depth) // divisor
+        right = det.constant_integer(op.inputs[-1]) or 0
+        if op.mnemonic == "divui" and right > 0:
+            return self.polynomial(op.inputs[0], depth) // right
+        if op.mnemonic in ("shli", "shrui") and 0 < right < 32:
+            shifted = self.polynomial(op.inputs[0], depth)
+            return shifted * 2**right if op.mnemonic == "shli" else shifted // 2**right
         if op.mnemonic not in ("addi", "subi", "muli"):
             return None
-        left, right = (self.polynomial(operand, depth) for operand in op.inputs)
+        first, second = (self.polynomial(operand, depth) for operand in op.inputs)
         if op.mnemonic == "muli":
-            return left * right
-        return left + right if op.mnemonic == "addi" else left - right
+            return first * second
+        return first + second if op.mnemonic == "addi" else first - second
 
     def size(self, source: SSAValue, dim: int, depth: int = 0) -> Polynomial:
         if isinstance(maker := source.owner, det.SizedOp):
@@ -204,24 +210,65 @@ class Indexing:
         numbers = (limit.number for limit in (self.polynomial(count), *self._limits(count)))
         return min((number for number in numbers if number is not None), default=None)
 
-    def extent(self, index: Polynomial) -> tuple[int, int] | None:
-        """The least and greatest value of a sum over loop variables whose counts are limited."""
+    def extent(self, index: Polynomial, depth: int = 0) -> Interval | None:
+        """The least and greatest value of a sum of atoms that constants limit."""
         least = greatest = index.terms.get((), 0)
         for monomial, factor in index.terms.items():
             if monomial:
-                count = count_of(monomial[0]) if len(monomial) == 1 else None
-                if count is None or (most := self.most(count)) is None:
+                ends = self._interval(monomial[0], depth) if len(monomial) == 1 else ANY
+                if ends == ANY:
                     return None
-                reach = factor * max(most - 1, 0)
-                least, greatest = least + min(reach, 0), greatest + max(reach, 0)
+                low, high = sorted(factor * end for end in ends)
+                least, greatest = least + low, greatest + high
         return least, greatest
 
+    def _interval(self, atom: Atom, depth: int) -> Interval:
+        if atom not in self._intervals:
+            self._intervals[atom] = self._bound(atom, depth + 1) if depth < _MAX_DEPTH else ANY
+        return self._intervals[atom]
+
+    def _bound(self, atom: Atom, depth: int) -> Interval:
+        def of(index: Polynomial) -> Interval:
+            return unless_wrapped(self.extent(index, depth))
+
+        if (count := count_of(atom)) is not None:
+            return ANY if (most := self.most(count)) is None else (0, max(most - 1, 0))
+        if isinstance(atom, Quotient):
+            return quotient_of(of(atom.dividend), atom.divisor)
+        if isinstance(atom, Dimension) or not isinstance(op := atom.owner, det.LanewiseOp):
+            return ANY
+        indices = (operand for operand in op.operands if operand.type == det.index)
+        return result_of(op.mnemonic, (of(self.polynomial(operand)) for operand in indices))
+
     def in_bounds(self, access: det.AccessOp, dim: int) -> bool:
-        index, size = self.polynomial(access.indices[dim]), self.size(access.buffer, dim)
-        lanes = lanes_along(access, dim)
-        if (extent := self.extent(index)) and size.number is not None:
-            return extent[0] >= 0 and extent[1] + lanes <= size.number
-        return lanes == 1 and self._tiles(index, size, is_positive=False)
+        return self.fits(access.indices[dim], lanes_along(access, dim), access.buffer, dim)
+
+    def fits(self, start: SSAValue, length: int, buffer: SSAValue, dim: int) -> bool:
+        """Whether a run of elements lies within a dimension."""
+        index, size = self.polynomial(start), self.size(buffer, dim)
+        return (
+            (size.number is not None and self._is_within(index, length, size.number))
+            or self._is_in_whole_tile(index, length, size)
+            or (length == 1 and self._tiles(index, size, is_positive=False))
+        )
+
+    def _is_within(self, index: Polynomial, length: int, size: int) -> bool:
+        extent = self.extent(index)
+        return extent is not None and extent[0] >= 0 and extent[1] + length <= size
+
+    def _is_in_whole_tile(self, index: Polynomial, length: int, size: Polynomial) -> bool:
+        """For tiles that number n // stride, where the size is n, or n rounded down to tiles."""
+        for monomial, stride in index.terms.items():
+            count = count_of(monomial[0]) if len(monomial) == 1 else None
+            tiles = self.polynomial(count).atom if count else None
+            if (
+                isinstance(tiles, Quotient)
+                and tiles.divisor == stride
+                and size in (tiles.dividend, Polynomial.of(tiles) * stride)
+                and self._is_within(index - Polynomial({monomial: stride}), length, stride)
+            ):
+                return True
+        return False
 
     def _tiles(self, index: Polynomial, room: Polynomial, *, is_positive: bool) -> bool:
         """Whether the index sums loop variables that cut `room` into ever smaller tiles.
@@ -272,6 +319,12 @@ class Indexing:
             return False
         if isinstance(op, det.AccessOp):
             return not all(self.in_bounds(op, dim) for dim in range(len(op.indices)))
+        if isinstance(op, det.GroupCopyOp):
+            box = enumerate(zip(op.outer_indices, op.box, strict=True))
+            return not (
+                all(self.fits(start, length, op.outer, dim) for dim, (start, length) in box)
+                and all(self.fits(at, 1, op.tile, dim) for dim, at in enumerate(op.tile_indices))
+            )
         if not isinstance(op, det.SizedOp):
             return True
         if isinstance(op, det.WindowOp):

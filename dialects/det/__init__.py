@@ -68,7 +68,7 @@ from .lanewise import (
     LanewiseOp,
     SelectOp,
 )
-from .launch import MAX_GROUP_SIZE, MAX_SHARED_BYTES, CollectiveOp, LaunchOp
+from .launch import MAX_GROUP_SIZE, MAX_SHARED_BYTES, CollectiveOp, LaunchOp, launch_around
 from .memory import (
     MAKERS,
     READERS,
@@ -86,6 +86,9 @@ from .memory import (
     UploadOp,
     ViewOp,
     WindowOp,
+    WriteBackOp,
+    WriterOp,
+    is_written,
     root_of,
     users_through_views,
 )
@@ -109,6 +112,7 @@ Det = Dialect(
         SubgroupDotOp,
         UploadOp,
         DownloadOp,
+        WriteBackOp,
         KeepOp,
         YieldOp,
         AssertOp,
@@ -203,6 +207,8 @@ __all__ = [
     "UploadOp",
     "ViewOp",
     "WindowOp",
+    "WriteBackOp",
+    "WriterOp",
     "YieldOp",
     "bits_to_number",
     "constant_integer",
@@ -216,7 +222,9 @@ __all__ = [
     "is_buffer_type",
     "is_contiguous",
     "is_lane_type",
+    "is_written",
     "lanes_of",
+    "launch_around",
     "number_to_bits",
     "pack_bits",
     "remade_from",

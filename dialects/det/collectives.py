@@ -51,9 +51,9 @@ class GroupForOp(CollectiveOp, BodyOp):
     """Deals the iterations of a constant grid out to the items: a way to fill a tile together.
 
     With n items, item i takes iterations i, i + n, … of row-major order. The body uses nothing
-    that depends on the item, and each iteration races with all others and with every item until
-    the next barrier, just as a group load does. `det-group-copies` may therefore make it one.
-    The grid has 2^20 points at most.
+    that depends on the item, and each iteration races with all others and with every item
+    between the same barriers, just as a group load does. `det-group-copies` may therefore make it
+    one. The grid has 2^20 points at most.
 
     ```mlir
     det.group_for %row < %c18, %column < %c32 {
@@ -182,8 +182,8 @@ class GroupLoadOp(GroupCopyOp, CopyingReaderOp):
     The tile must hold a whole multiple of the group's size, and static shapes must show the box
     to be contiguous. No operand may depend on the item.
 
-    An element outside either buffer is a `bounds` fault of item 0, the box's before the tile's.
-    The copy races with every item until the next barrier, or the end of the group.
+    An element outside either buffer is a `bounds` fault of item 0. The copy races with every item
+    and every other copy from the last barrier to the next, or to the end of the group.
 
     ```mlir
     det.group_load %source[%i, %j, %k] to %tiles[%stage] : memref<?x?x512xi32>, memref<2x512xi32>

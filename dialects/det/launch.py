@@ -19,7 +19,7 @@ from ..walks import ops_in
 from .base import DetOp, element_bytes, expect_buffer_type, index, parse_colon_type, show
 from .constant import constant_integer
 from .control import BodyOp, parse_ranges, show_ranges
-from .memory import TransferOp
+from .memory import TransferOp, WriteBackOp
 from .suspension import expect_no_own_buffer_across, owner_of, with_holders
 from .uniformity import deciding_values, varying_values
 
@@ -104,7 +104,7 @@ class LaunchOp(BodyOp):
         expect(size <= MAX_GROUP_SIZE, f"at most {MAX_GROUP_SIZE} items in a group", size)
         self._verify_shared()
         for op in _reached_from(self):
-            if isinstance(op, LaunchOp | TransferOp) and op is not self:
+            if isinstance(op, LaunchOp | TransferOp | WriteBackOp) and op is not self:
                 refuse("no launch or transfer in a launch", _named(op))
         if collectives := ops_in(self, CollectiveOp):
             self._verify_together(collectives)
@@ -172,6 +172,13 @@ class CollectiveOp(DetOp):
     def uniform_values(self) -> Sequence[SSAValue]:
         """Those that must be the same in every item."""
         return ()
+
+
+def launch_around(op: Operation) -> LaunchOp | None:
+    parent = op.parent_op()
+    while parent is not None and not isinstance(parent, LaunchOp):
+        parent = parent.parent_op()
+    return parent
 
 
 def _named(op: Operation) -> str:

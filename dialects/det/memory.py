@@ -249,6 +249,40 @@ class DownloadOp(TransferOp):
     name = "det.download"
 
 
+@irdl_op_definition
+class WriteBackOp(WriterOp):
+    """Copies a whole buffer over one of the host's. Another shape is a `shape` fault.
+
+    ```mlir
+    det.write_back %on_device to %on_host : memref<?xf32>
+    ```
+    """
+
+    name = "det.write_back"
+    TOUCHES_MEMORY: ClassVar = True
+
+    source = operand_def()
+    target = operand_def()
+
+    def may_fault(self) -> bool:
+        return True
+
+    def verify_(self) -> None:
+        expect_buffer_type(self.source.type)
+        expect(self.target.type == self.source.type, self.source.type, self.target.type)
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        names = [parser.parse_unresolved_operand()]
+        parser.parse_keyword("to")
+        names.append(parser.parse_unresolved_operand())
+        buffer_type = parse_colon_type(parser)
+        return cls.create(operands=[parser.resolve_operand(name, buffer_type) for name in names])
+
+    def print_form(self, printer: Printer) -> None:
+        show(printer, " ", self.source, " to ", self.target, " : ", self.source.type)
+
+
 class AccessOp(DetOp):
     """A load or store of a scalar, or of a vector that runs along the last dimension."""
 
@@ -489,6 +523,11 @@ def users_through_views(buffer: SSAValue) -> Iterator[Operation]:
             yield use.operation
             if isinstance(use.operation, VIEWS):
                 buffers.append(use.operation.result)
+
+
+def is_written(buffer: SSAValue) -> bool:
+    """Whether it may be."""
+    return not all(isinstance(user, READERS) for user in users_through_views(buffer))
 
 
 def expect_only_read(buffer: SSAValue, what: str) -> None:

@@ -1,0 +1,1 @@
+"""Work-groups: the choice of group copies, and launches as loops for a processor."""
