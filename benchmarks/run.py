@@ -14,6 +14,7 @@ SUITES = (
     "targets",
     "ace",
     "pto",
+    "trit",
     "untuned",
     "interfaces",
     "host",

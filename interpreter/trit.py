@@ -19,11 +19,16 @@ from .engine import Binder, Kernel
 
 Trits = NDArray[np.int8]
 
+
+def _wrapped_difference(a: Trits, b: Trits) -> Trits:
+    return (a - b + 1) % 3 - 1
+
+
 _LANEWISE: dict[str, Callable[..., Trits]] = {
     "trit.not": np.negative,
     "trit.and": np.minimum,
     "trit.or": np.maximum,
-    "trit.xor": lambda a, b: (a - b + 1) % 3 - 1,
+    "trit.xor": _wrapped_difference,
     "trit.mul": np.multiply,
 }
 _NO_TRIT = 2
@@ -33,9 +38,14 @@ def _fault(kind: str, template: str, *values: object) -> Fault:
     return Fault(kind, fill_message(template, values))
 
 
+def _first(mask: NDArray[Any]) -> list[list[int]]:
+    """The first place where it holds, if there is one."""
+    return np.argwhere(mask)[:1].tolist()
+
+
 def _expect_trits(elements: NDArray[np.int8]) -> None:
     for at in np.flatnonzero((elements < -1) | (elements > 1))[:1]:
-        raise _fault("value", words.BAD_TRIT, at, elements.flat[at])
+        raise _fault("value", words.BAD_TRIT, at, elements.item(at))
 
 
 def _expect_sizes(operands: Sequence[Stored], length: int, packing: Packing) -> None:
@@ -70,11 +80,11 @@ def _unpack(operands: Sequence[Stored], length: int, packing: Packing = CANONICA
     names, (*rows, width) = words.operand_names(len(operands)), operands[0].shape
     packed = np.stack([each.parts[0].view(np.uint8).reshape(-1) for each in operands])
     trits = _trits_of_bytes(packing)[packed]
-    for at, side in np.argwhere((trits == _NO_TRIT).any(axis=2).T)[:1]:
+    for at, side in _first((trits == _NO_TRIT).any(axis=2).T):
         template = words.BAD_BYTE % (packing.valid_byte, names[side])
         raise _fault("value", template, at, packed[side, at])
     if used := length % packing.per_byte:
-        for row, side in np.argwhere(trits[:, width - 1 :: width, used:].any(axis=2).T)[:1]:
+        for row, side in _first(trits[:, width - 1 :: width, used:].any(axis=2).T):
             last = packed[side, row * width + width - 1]
             raise _fault("value", words.BAD_PADDING % names[side], row, last)
     return [each.reshape(*rows, width * packing.per_byte)[..., :length] for each in trits]
@@ -127,7 +137,7 @@ def _run_add(_: trit.AddOp, lhs: Stored, rhs: Stored, length: np.int64) -> Store
     a, b = _unpack([lhs, rhs], int(length))
     total, carry = _add(a, b, np.zeros(a.shape[:-1], np.int8))
     for row in np.flatnonzero(carry)[:1]:
-        raise _fault("value", words.OVERFLOW, length, row, carry.flat[row])
+        raise _fault("value", words.OVERFLOW, length, row, carry.item(row))
     return total
 
 

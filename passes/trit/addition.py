@@ -15,7 +15,7 @@ from ...dialects.trit_packings import OVERFLOW
 from ..builder import Builder
 from ..value import Value
 from .lanewise import from_digits, low_bits, to_digits
-from .rows import LOOSE_TRITS, Operands, Result, as_index, as_one_row
+from .rows import LOOSE_TRITS, Operands, Result, as_index
 
 _WORD_BYTES = 8
 _WORD_TRITS = 32
@@ -48,15 +48,16 @@ def _joined(carry: Value, borrow: Value) -> Value:
 class _Sum:
     def __init__(self, b: Builder, operands: Operands, result: Result) -> None:
         self._b, self._operands = b, operands
-        self._sources = [as_one_row(b, buffer) for buffer in operands.buffers]
         self._target = result.view(operands.rows, operands.width)
         self._words = operands.length.ceil_div(_WORD_TRITS)
 
     def _step(self, row: Value, word: Value, state: Sequence[Value]) -> list[Value]:
         """A last word reads on into the next row, which cannot reach the trits below."""
         b, start = self._b, row * self._operands.width + word * _WORD_BYTES
-        loaded = (b.load(each, 0, start, lanes=_WORD_BYTES, clip=True) for each in self._sources)
-        lhs, rhs = (each.bits_as(i64) for each in loaded)
+        sides = self._operands.buffers
+        lhs, rhs = (
+            b.load(each, start, lanes=_WORD_BYTES, clip=True).bits_as(i64) for each in sides
+        )
         return _add_words(lhs, rhs, *state)
 
     def _carries_out(self, row: Value, end: Value, count: int) -> Value:

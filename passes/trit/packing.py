@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import i8, i16, i32
 
-from ...dialects import det, trit
+from ...dialects import trit
 from ...dialects.trit_packings import BASE243, CANONICAL, PACKINGS, Packing
 from ..builder import Builder
-from ..shuffles import interleaved
+from ..tensors import product
 from ..value import Value
-from .rows import LOOSE_TRITS, Operands, Result, Rule, rows_of
+from .rows import LOOSE_TRITS, Operands, Result, Rule, flat, up_to
 
 
 def _to_canonical(trits: Value) -> Value:
@@ -34,21 +34,12 @@ def _to_base243(trits: Value) -> Value:
 
 
 def _from_base243(packed: Value) -> Value:
-    rest, trits = packed.resize(i16), list[Value]()
-    for _ in range(5):
-        # Exact for every byte.
-        third = (rest * 171) >> 9
-        trits.append((rest - third * 3).resize(i8) - 1)
-        rest = third
-    groups = range(packed.lanes or 0)
-    return interleaved(trits[:4]).shuffle(
-        (
-            4 * group + place if place < 4 else 4 * (len(groups) + group)
-            for group in groups
-            for place in range(5)
-        ),
-        interleaved(trits[4:] * 4),
-    )
+    """Digit j is the third in which the fraction of byte / 3^(j + 1) lies."""
+    b, count = packed.builder, packed.lanes or 0
+    repeated = packed.shuffle(lane // 5 for lane in range(5 * count)).resize(i16)
+    reciprocals = [-(-(1 << 16) // 3 ** (place + 1)) for place in range(5)]
+    fractions = repeated * b.constant(reciprocals * count, repeated.type)
+    return (((fractions >> 2) * 3 + 3) >> 14).resize(i8) - 1
 
 
 class _Form(NamedTuple):
@@ -57,7 +48,11 @@ class _Form(NamedTuple):
     decode: Callable[[Value], Value]
 
 
-_LOOSE = _Form(1, lambda trits: trits, lambda trits: trits)
+def _unchanged(vector: Value) -> Value:
+    return vector
+
+
+_LOOSE = _Form(1, _unchanged, _unchanged)
 _FORMS = {
     CANONICAL: _Form(CANONICAL.per_byte, _to_canonical, _from_canonical),
     BASE243: _Form(BASE243.per_byte, _to_base243, _from_base243),
@@ -68,25 +63,26 @@ def _convert(
     source: Value, rule: Rule, forms: tuple[_Form, _Form], length: Value, result: Result
 ) -> None:
     b, (old, new) = source.builder, forms
-    rows, count = b.dim(source, 0), 16 * max(old.per_byte, new.per_byte)
-    target = result.view(rows, b.shape(result.buffer)[-1])
-    with b.parallel(rows, length.ceil_div(count)) as (row, chunk):
-        start = chunk * (count // old.per_byte)
-        packed = b.load(source, row, start, lanes=count // old.per_byte, clip=True)
-        rule.check_chunk([source], row, start, [packed])
-        trits = old.decode(packed)
-        if old is _FORMS[BASE243] and new is not _LOOSE:
-            # The zero bytes past a row's end are not zero trits here, and would become padding.
-            inside = (length - chunk * count).min(count).cast("index_cast", i8)
-            trits = (b.constant(range(count), det.with_lanes(i8, count)) < inside).select(trits, 0)
-        b.store(new.encode(trits), target, row, chunk * (count // new.per_byte), clip=True)
+    *leading, width = b.shape(result.buffer)
+    rows, count = product(b, leading), 16 * max(old.per_byte, new.per_byte)
+    target, reads, writes = result.view(rows, width), count // old.per_byte, count // new.per_byte
+    with b.parallel(rows, width.ceil_div(writes)) as (row, chunk):
+        # LLVM takes a vector apart at a branch, unless its lanes number a power of two.
+        start = row * length.ceil_div(old.per_byte) + chunk * reads
+        (loaded,) = rule.load([source], start, 1 << (reads - 1).bit_length())
+        trits = old.decode(loaded.shuffle(range(reads)))
+        written = new.encode(trits if new is _LOOSE else up_to(length - chunk * count, trits))
+        most = 1 << (writes.bit_length() - 1)
+        pieces = [each for each in (range(most), range(most, writes)) if each]
+        for piece, vector in [(piece, written.shuffle(piece)) for piece in pieces]:
+            b.store(vector, target, row, chunk * writes + piece.start, clip=True)
 
 
 def lower_pack(b: Builder, op: trit.PackOp) -> list[Value]:
     packing, trits = PACKINGS[op.packing.data], Value(b, op.input)
     *leading, length = b.shape(trits)
     result = Result(b, op.result, [*leading, packing.byte_count(length)])
-    _convert(rows_of(b, trits), LOOSE_TRITS, (_LOOSE, _FORMS[packing]), length, result)
+    _convert(flat(b, b.open(trits)[0]), LOOSE_TRITS, (_LOOSE, _FORMS[packing]), length, result)
     return [result.seal()]
 
 
@@ -105,7 +101,7 @@ def _from_packed(
     operands = Operands([packed], length, old)
     result = Result(b, op.result, [*operands.leading, new.byte_count(length) if new else length])
     if new is old:
-        operands.map_into(result, lambda chunk: chunk)
+        operands.map_into(result, _unchanged)
     else:
         forms = _FORMS[old], _FORMS[new] if new else _LOOSE
         _convert(operands.buffers[0], operands.rule, forms, length, result)

@@ -12,7 +12,7 @@ from ..products import ProductShape, contract, seal_result
 from ..tensors import product
 from ..value import Value
 from .lanewise import multiply, to_digits
-from .rows import Operands, Result, on_words
+from .rows import Operands, Result, on_words, up_to
 
 _VECTOR_BYTES = 32
 # A byte's four digits add up to 8 at most, and sums of this many still fit a byte.
@@ -37,10 +37,10 @@ def lower_dot(b: Builder, op: trit.DotOp) -> list[Value]:
         count = (vectors - first).min(_SEGMENT_VECTORS)
 
         def add_vector(number: Value, sums: Value) -> list[Value]:
-            start, sides = (first + number) * _VECTOR_BYTES, operands.buffers
-            chunks = [b.load(each, row, start, lanes=_VECTOR_BYTES, clip=True) for each in sides]
-            operands.rule.check_chunk(sides, row, start, chunks)
-            return [sums + on_words(_digit_sums, *chunks)]
+            start = (first + number) * _VECTOR_BYTES
+            at = row * operands.width + start
+            left, right = operands.rule.load(operands.buffers, at, _VECTOR_BYTES)
+            return [sums + on_words(_digit_sums, left, up_to(operands.width - start, right))]
 
         (sums,) = b.fold(count, [b.constant(0, det.with_lanes(i8, _VECTOR_BYTES))], add_vector)
         excess = (count * (_VECTOR_BYTES * CANONICAL.per_byte)).cast("index_cast", i16)
@@ -67,7 +67,7 @@ def _check_weights_once(b: Builder, argument: SSAValue, weights: Operands) -> No
         greatest = b.alloc(i8, [])
 
         def take(row: Value, most: Value) -> list[Value]:
-            return [most.apply("maxui", b.load(buffer, row, weights.width - 1, clip=True))]
+            return [most.apply("maxui", weights.last_byte(buffer, row))]
 
         b.store(b.fold(weights.rows, [b.constant(0, i8)], take)[0], greatest)
         return [greatest]

@@ -1,8 +1,7 @@
-"""Tensors as matrices of rows, and the checks that every op makes of packed operands."""
+"""The checks that every op makes of packed operands, and the room for its result."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from operator import or_
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, i8, i32
@@ -16,21 +15,22 @@ from ..builder import Builder, Index
 from ..tensors import alloc_parts, product
 from ..value import Value
 
-CHUNK_BYTES = 64
-"""What one iteration of a loop over bytes takes: a cache line."""
+_CHUNK_BYTES = 128
 
 
 def as_index(byte: Value, extend: str = "extui") -> Value:
     return byte.cast(extend, i32).cast("index_cast", det.index)
 
 
-def rows_of(b: Builder, tensor: Value) -> Value:
-    *leading, width = b.shape(tensor)
-    return b.view(b.open(tensor)[0], [product(b, leading), width])
+def flat(b: Builder, buffer: Value) -> Value:
+    return b.view(buffer, [product(b, b.shape(buffer))])
 
 
-def as_one_row(b: Builder, buffer: Value) -> Value:
-    return b.view(buffer, [1, product(b, b.shape(buffer))])
+def up_to(count: Value, vector: Value) -> Value:
+    """Zeros from that lane on. The vector has fewer than 128."""
+    lanes = vector.lanes or 0
+    numbers = vector.builder.constant(range(lanes), vector.type)
+    return (numbers < count.min(lanes).cast("index_cast", i8)).select(vector, 0)
 
 
 class Result:
@@ -58,43 +58,46 @@ class Rule(NamedTuple):
     """One for each operand."""
     extend: str = "extui"
 
-    def check_chunk(
-        self, sources: Sequence[Value], row: Value, start: Value, chunks: Sequence[Value]
-    ) -> None:
-        """Tests whole vectors, which were loaded from there. Only a fault looks at each byte."""
+    def load(self, buffers: Sequence[Value], start: Value, lanes: int) -> list[Value]:
+        """A checked vector of each buffer, from an offset that counts through all its rows.
+
+        Reading on past a row's end is faster than stopping, and finds the same first fault.
+        """
         b = start.builder
+        chunks = [b.load(each, start, lanes=lanes, clip=True) for each in buffers]
 
         def find_first() -> None:
-            with b.loop(chunks[0].lanes or 0) as lane:
-                at = row * b.dim(sources[0], 1) + start + lane
-                for source, message in zip(sources, self.messages, strict=True):
-                    byte = b.load(source, row, start + lane, clip=True)
+            with b.loop(lanes) as lane:
+                for buffer, message in zip(buffers, self.messages, strict=True):
+                    byte = b.load(buffer, start + lane, clip=True)
                     found = as_index(byte, self.extend)
-                    b.require(self.marks(byte).eq(0), "value", message, at, found)
+                    b.require(self.marks(byte).eq(0), "value", message, start + lane, found)
 
-        b.branch(reduce(or_, map(self.marks, chunks)).reduce("ori").ne(0), find_first)
+        b.branch(reduce(Value.__or__, map(self.marks, chunks)).reduce("ori").ne(0), find_first)
+        return chunks
 
     def scan(self, *buffers: Value, visit: Callable[..., None] | None = None) -> None:
-        """Checks buffers of one size, and calls `visit(start, *chunks)` on the way."""
+        """Checks flat buffers of one size, and calls `visit(start, *chunks)` on the way."""
         b = buffers[0].builder
-        sources = [as_one_row(b, buffer) for buffer in buffers]
-        with b.parallel(b.dim(sources[0], 1).ceil_div(CHUNK_BYTES)) as (chunk,):
-            start = chunk * CHUNK_BYTES
-            chunks = [b.load(each, 0, start, lanes=CHUNK_BYTES, clip=True) for each in sources]
-            self.check_chunk(sources, b.index(0), start, chunks)
+        with b.parallel(b.dim(buffers[0], 0).ceil_div(_CHUNK_BYTES)) as (chunk,):
+            chunks = self.load(buffers, chunk * _CHUNK_BYTES, _CHUNK_BYTES)
             if visit is not None:
-                visit(start, *chunks)
+                visit(chunk * _CHUNK_BYTES, *chunks)
 
 
 def _above(limit: int, byte: Value) -> Value:
     return byte.apply("maxui", limit) - limit
 
 
+def _not_a_trit(byte: Value) -> Value:
+    return _above(2, byte + 1)
+
+
 _MARKS: dict[Packing, Callable[[Value], Value]] = {
-    CANONICAL: lambda byte: byte & ~(byte + byte) & 0xAA,
+    CANONICAL: lambda byte: (byte >> 1) & ~byte & 0x55,
     BASE243: partial(_above, 3**5 - 1),
 }
-LOOSE_TRITS = Rule(lambda byte: _above(2, byte + 1), [words.BAD_TRIT], "extsi")
+LOOSE_TRITS = Rule(_not_a_trit, [words.BAD_TRIT], "extsi")
 
 
 class Operands:
@@ -111,7 +114,7 @@ class Operands:
         self.shape = *self.leading, self.width = b.shape(tensors[0])
         b.require_shape("the right operand", self.leading, b.shape(tensors[-1])[:-1])
         self.rows = product(b, self.leading)
-        self.buffers = [b.view(b.open(each)[0], [self.rows, self.width]) for each in tensors]
+        self.buffers = [b.view(b.open(each)[0], [self.rows * self.width]) for each in tensors]
         messages = [words.BAD_BYTE % (packing.valid_byte, name) for name in self._names]
         self.rule = Rule(_MARKS[packing], messages)
 
@@ -122,12 +125,15 @@ class Operands:
     def map_into(self, result: Result, formula: Callable[..., Value]) -> None:
         """Checks the bytes on the way. The rows run together, padding and all."""
         b = self.length.builder
-        target = as_one_row(b, result.buffer)
+        target = flat(b, result.buffer)
 
         def compute(start: Value, *chunks: Value) -> None:
-            b.store(formula(*chunks), target, 0, start, clip=True)
+            b.store(formula(*chunks), target, start, clip=True)
 
         self.rule.scan(*self.buffers, visit=compute)
+
+    def last_byte(self, buffer: Value, row: Value) -> Value:
+        return buffer.builder.load(buffer, (row + 1) * self.width - 1, clip=True)
 
     def is_clean(self, last_byte: Value) -> Value:
         """Whether the digits above the used ones, if there are any, are those of zero trits."""
@@ -140,12 +146,12 @@ class Operands:
         return is_clean
 
     def check_padding(self) -> None:
-        b = self.length.builder
-        with b.parallel((self.length % self._packing.per_byte).eq(0).select(0, self.rows)) as place:
+        b, is_full = self.length.builder, (self.length % self._packing.per_byte).eq(0)
+        with b.parallel(is_full.select(0, self.rows)) as (row,):
             for name, buffer in zip(self._names, self.buffers, strict=True):
-                last = b.load(buffer, *place, self.width - 1)
+                last = self.last_byte(buffer, row)
                 message = words.BAD_PADDING % name
-                b.require(self.is_clean(last), "value", message, *place, as_index(last))
+                b.require(self.is_clean(last), "value", message, row, as_index(last))
 
 
 def on_words(formula: Callable[..., Value], *chunks: Value) -> Value:

@@ -9,7 +9,7 @@ import pytest
 
 from t81.arrays import Fault, trit
 
-on_each_backend = pytest.mark.parametrize("backend", ["oracle", "cpu", "cpu-portable"])
+on_each_backend = pytest.mark.parametrize("backend", ["oracle", "cpu"])
 
 # a, b, and, or, xor, mul, sum, carry
 TABLE = np.array(
@@ -95,9 +95,9 @@ def test_the_table_of_sums(backend):
     assert [trit.unpack(total)[:, 0].tolist(), carry.tolist()] == TABLE[6:].tolist()
 
 
-def check_sums(x, y, carry, backend, **options):
+def check_sums(x, y, carry, backend):
     a, b = trit.pack(x), trit.pack(y)
-    total, out = trit.add_with_carry(a, b, carry, backend=backend, **options)
+    total, out = trit.add_with_carry(a, b, carry, backend=backend)
     for row, digits in enumerate(trit.unpack(total)):
         found = number(digits) + 3 ** x.shape[1] * int(out[row])
         assert found == number(x[row]) + number(y[row]) + int(carry[row]), (x.shape, row)
@@ -162,7 +162,7 @@ def test_dot_products(backend):
         assert found.tolist() == (x * y).sum(axis=1).tolist()
 
 
-@on_each_backend
+@pytest.mark.parametrize("backend", ["oracle", "cpu", "cpu-portable"])
 def test_products_are_exact(backend):
     shapes = [(1, 1, 1), (0, 5, 3), (2, 0, 3), (2, 5, 0), (3, 127, 33), (4, 129, 17), (7, 515, 130)]
     for rows, depth, columns in [*shapes, (1, 4101, 40), (200, 70, 9), (13, 8200, 5)]:

@@ -706,6 +706,22 @@ func.func @contract_block_bytes(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2xi8>, %
 
 // -----
 
+func.func @contract_packed_left(%a: memref<1x4x8xi8>, %b: memref<1x8x4xi8>) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected i2 only on the right side, found it on the left
+  %r = det.contract wrap 4 (i2, i8) %a, %b : memref<1x4x8xi8>, memref<1x8x4xi8> to memref<1x4x4xi32>
+  func.return
+}
+
+// -----
+
+func.func @contract_packed_depth(%a: memref<1x4x9xi8>, %b: memref<1x4x2xi8>) {
+  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected the shape [1, 4, 3], found memref<1x4x2xi8>
+  %r = det.contract wrap 4 (i8, i2) %a, %b : memref<1x4x9xi8>, memref<1x4x2xi8> to memref<1x4x4xi32>
+  func.return
+}
+
+// -----
+
 func.func @contract_depth(%a: memref<1x4x8xi8>, %b: memref<1x9x4xi8>) {
   // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected the shape [1, 8, 4], found memref<1x9x4xi8>
   %r = det.contract wrap 4 (i8, i8) %a, %b : memref<1x4x8xi8>, memref<1x9x4xi8> to memref<1x4x4xi32>
