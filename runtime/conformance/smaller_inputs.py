@@ -24,12 +24,14 @@ def _sizes(value: Any, parameter: Parameter) -> list[int | None]:
     return [size if declared is None else None for size, declared in pairs]
 
 
-def _cut(value: Any, parameter: Parameter, size: int, kept: range) -> Any:
-    if size not in (sizes := _sizes(value, parameter)):
+def _cut(value: Any, parameter: Parameter, dims: Sequence[int], kept: range) -> Any:
+    if not dims:
         return value
     if parameter.kind == "scalar":
         return len(kept)
-    place = [slice(kept.start, kept.stop) if each == size else slice(None) for each in sizes]
+    place = [
+        slice(kept.start, kept.stop) if dim in dims else slice(None) for dim in range(value.ndim)
+    ]
     if not isinstance(value, MXArray):
         return value[*place].copy()
     codes, scales = value.to_codes(backend="oracle")
@@ -43,12 +45,19 @@ def _cut(value: Any, parameter: Parameter, size: int, kept: range) -> Any:
 
 
 def _shorter(arguments: Arguments, parameters: Sequence[Parameter]) -> Iterator[Arguments]:
-    """Dimensions of one size are cut together, since they may have to agree."""
+    """Dimensions of one size may have to agree, so they are cut together before each alone."""
     pairs = list(zip(arguments, parameters, strict=True))
-    sizes = {size for pair in pairs for size in _sizes(*pair) if size is not None and size > 1}
-    for size in sorted(sizes, reverse=True):
-        ends = (0, size // 2), (size // 2, size), (0, size * 7 // 8), (-(-size // 8), size)
-        yield from ([_cut(*pair, size, range(*end)) for pair in pairs] for end in ends)
+    places: dict[int, list[tuple[int, int]]] = {}
+    for number, pair in enumerate(pairs):
+        for dim, size in enumerate(_sizes(*pair)):
+            if size is not None and size > 1:
+                places.setdefault(size, []).append((number, dim))
+    together = sorted(places.items(), reverse=True)
+    alone = [(size, [each]) for size, group in together if group[1:] for each in group]
+    for size, group in together + alone:
+        dims = [[dim for at, dim in group if at == number] for number in range(len(pairs))]
+        for ends in (0, size // 2), (size // 2, size), (0, size * 7 // 8), (-(-size // 8), size):
+            yield [_cut(*pair, own, range(*ends)) for pair, own in zip(pairs, dims, strict=True)]
 
 
 def shrink_sizes(

@@ -32,7 +32,7 @@ SUITES = {
     "ace.pack": Suite(ace.pack, (0, 1, 6)),
     "ace.epilogues": Suite(ace.epilogues, (0, 2, 10)),
     "ace.random": Suite(ace.instructions, (1, 3, 22)),
-    "pto.launches": Suite(launches.launches, (1, 1, 4)),
+    "pto.launches": Suite(launches.launches, (1, 2, 4)),
     "pto.moves": Suite(moves.moves, (0, 1, 8)),
     "pto.products": Suite(products.products, (0, 2, 14)),
     "pto.random": Suite(vectors.vectors, (1, 3, 36)),

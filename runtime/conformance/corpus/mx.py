@@ -32,11 +32,11 @@ def _pairs(accumulate: str) -> list[tuple[str, str]]:
     ]
 
 
-def _calls(p: Program, dims: str) -> list[Call]:
-    """The first has enough work for several threads, unless it has a single line."""
+def _calls(p: Program, dims: str, lines: int) -> list[Call]:
+    """For a matrix, the first has so many lines, which are to repay several threads."""
     sizes = {"m": 17, "n": 17, "k": 129}
     calls = p.calls(**{dim: sizes[dim] for dim in dims})
-    large = {"mk": {"m": 300, "k": 1100}, "kn": {"k": 1100, "n": 300}}.get(dims)
+    large = {"mk": {"m": lines, "k": 1100}, "kn": {"k": 1100, "n": lines}}.get(dims)
     return [p.call("awkward", **large), *calls] if large else calls
 
 
@@ -72,7 +72,7 @@ def quantize(number: int, rng: Rng) -> Case:
     p, (dims, axis) = Program(rng), pick(rng, _LAYOUTS)
     x = p.array(dims, in_turn(number, _WIDE))
     text = p.function([_quantize(p, x, dims, in_turn(number, _FORMATS), axis, number)])
-    calls = _calls(p, dims)
+    calls = _calls(p, dims, 300)
     if p.parameters[-1].type == "f32":
         last = len(p.parameters) - 1
         calls += [altered(calls[1], last, bad, "value") for bad in (0.0, -1.0, np.inf)]
@@ -83,7 +83,7 @@ def dequantize(number: int, rng: Rng) -> Case:
     p, (dims, axis) = Program(rng), pick(rng, _LAYOUTS)
     q = p.mx(dims, in_turn(-number - 1, _FORMATS), axis)
     y = p.typed(f"mx.dequantize {q} : {q.type} ->", p.shaped(dims, in_turn(number, _WIDE)))
-    return Case(p.function([y]), _calls(p, dims))
+    return Case(p.function([y]), _calls(p, dims, 2100))
 
 
 def codes(number: int, rng: Rng) -> Case:
@@ -103,7 +103,7 @@ def codes(number: int, rng: Rng) -> Case:
     )
     both = p.fresh(dense), p.fresh(dense)
     p.lines.append(f"{both[0]}, {both[1]} = mx.to_codes {q} : {q.type} -> {dense}, {dense}")
-    calls, valid = _calls(p, dims), p.call(m=3, n=5, k=45)
+    calls, valid = _calls(p, dims, 300), p.call(m=3, n=5, k=45)
     calls.append(altered(valid, 1, valid.arguments[1][1:], "shape"))
     for place in (0, -1) if bits < 8 else ():
         malformed = valid.arguments[0].copy()

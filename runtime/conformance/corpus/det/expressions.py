@@ -68,6 +68,14 @@ class _Expressions(Program):
         dialect = "det" if name in _ONLY_IN_DET else pick(self.rng, ("det", "arith"))
         return self.typed(f"{dialect}.{name} {names_of(operands)} :", self.of(element))
 
+    def multiply_add(self, element: str) -> Named:
+        """What compilers like to fuse."""
+        suffix, written = "f" if is_float(element) else "i", self.of(element)
+        a, b, c = (self.operand(element) for _ in range(3))
+        product = self.typed(f"det.mul{suffix} {a}, {b} :", written)
+        terms = names_of([product, c][:: pick(self.rng, (1, -1))])
+        return self.typed(f"det.{pick(self.rng, ('add', 'sub'))}{suffix} {terms} :", written)
+
     def cast(self, element: str) -> Named:
         ways = [
             (name, str(source))
@@ -146,7 +154,7 @@ class _Expressions(Program):
         return self.typed(f"det.shuffle {a}, {b} {picks} :", a.type)
 
     def step(self, element: str) -> Named:
-        kinds: list[Callable[[str], Named]] = [self.arithmetic] * 8
+        kinds: list[Callable[[str], Named]] = [self.arithmetic] * 6 + [self.multiply_add] * 2
         kinds += [self.cast, self.narrowed, self.select]
         kinds += [self.branch, self.loop] * (self.depth < 2)
         kinds += [self.reduce, self.shuffle] * 2 * bool(self.lanes)
