@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 
@@ -38,7 +38,7 @@ def _fault(kind: str, template: str, *values: object) -> Fault:
     return Fault(kind, fill_message(template, values))
 
 
-def _first(mask: NDArray[Any]) -> list[list[int]]:
+def _first(mask: ArrayLike) -> list[list[int]]:
     """The first place where it holds, if there is one."""
     return np.argwhere(mask)[:1].tolist()
 
