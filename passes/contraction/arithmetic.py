@@ -47,6 +47,8 @@ class RhsReader:
     scale: Callable[[], Value]
     factor: Callable[[], Value] | None
     """`Arithmetic.rhs_factor` of the scale; `None` if the operands already include it."""
+    word: Callable[[Value], Value] | None = None
+    """The packed word of a read, unless it was decoded before."""
 
 
 @dataclass(frozen=True)

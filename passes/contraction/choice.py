@@ -10,9 +10,9 @@ from ..machine import Machine
 from ..machine_pass import MachinePass
 from .arithmetic import Arithmetic
 from .floats import CompensatedSums, DoubleSums, FusedSums, PairSums
-from .integers import ByteSums, WordSums
+from .integers import ByteSums, TwoBitSums, WordSums
 
-_CHEAPEST_FIRST = (ByteSums, WordSums, FusedSums, PairSums, DoubleSums, CompensatedSums)
+_CHEAPEST_FIRST = (ByteSums, TwoBitSums, WordSums, FusedSums, PairSums, DoubleSums, CompensatedSums)
 
 
 class DetChooseArithmetic(MachinePass):
@@ -38,9 +38,12 @@ class DetChooseArithmetic(MachinePass):
 
 
 def arithmetic_for(op: det.ContractOp, machine: Machine) -> Arithmetic:
+    # Of two with one name, the later and more special one stays.
     exact = {kind.name: kind for kind in _CHEAPEST_FIRST if kind.is_exact_for(op)}
     if op.arithmetic is None:
-        kind = next(each for each in exact.values() if machine.byte_ops or each is not ByteSums)
+        kind = next(
+            each for each in exact.values() if machine.byte_ops or each.name != ByteSums.name
+        )
     elif (kind := exact.get(op.arithmetic.data)) is None:
         message = f"expected an exact arithmetic, {' or '.join(exact)}, found {op.arithmetic.data}"
         raise ProgramError(message, position_of(op))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import ClassVar
 
 from xdsl.dialects.builtin import f32, f64, i8, i16, i32
@@ -228,4 +229,49 @@ class ByteSums(IntegerSums):
             return [total + halves.pair_dot(ones).bitcast(i32)]
 
         (total,) = b.fold(runs, [b.constant(0, i32)], add_run, unroll=True)
+        return self._take_in(site, total, accumulator)
+
+
+class TwoBitSums(ByteSums):
+    """Byte sums for a right side of `i2`, where a block is one run.
+
+    Decoding in registers is most of the work for one row. So the upper element of each nibble is
+    masked where it lies, and its products, which are four times too large, are summed apart.
+    """
+
+    @staticmethod
+    def is_exact_for(op: det.ContractOp) -> bool:
+        return op.rhs.element is I2 and ByteSums.is_exact_for(op)
+
+    @property
+    def slots(self) -> int:
+        return super().slots + 2
+
+    def _starts(self, units: Value) -> list[Value]:
+        """The whole block's, and then those of the lower and the upper elements."""
+        lanes = range(self.block_size)
+        lower, upper = (
+            super(TwoBitSums, self)._starts(half)[0].bits_as(i16)
+            for half in (units.shuffle(k for k in lanes if k // 8 % 2 == side) for side in (0, 1))
+        )
+        # Four times the upper sum can reach 2^15, but not its negative. One less always fits.
+        return [each.bits_as(i32) for each in (lower + upper, lower + 1, (upper - 1) << 2)]
+
+    def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
+        b, word = site.b, site.rhs.word
+        if word is None:
+            return super().fold_group(site, group, accumulator)
+
+        def add_word(number: Value, *sums: Value) -> list[Value]:
+            totals, cells = list(sums), word(number)
+            for nibble, side in product((0, 1), repeat=2):
+                masked = (cells >> 4 * nibble) & (0x03030303 << 2 * side)
+                slot = site.slot(number * self.operands_per_word + (2 * side + nibble))
+                totals[side] += masked.bits_as(i8).pair_dot(slot.bits_as(i8))
+            return totals
+
+        starts = [site.slot(self._first_start + 1 + side).bits_as(i16) for side in (0, 1)]
+        lower, upper = b.fold(self.words, starts, add_word, unroll=True)
+        ones = b.constant(1, lower.type)
+        total = (lower + upper.apply("shrsi", 2)).pair_dot(ones).bitcast(i32)
         return self._take_in(site, total, accumulator)

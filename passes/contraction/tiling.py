@@ -172,14 +172,16 @@ class _Nest:
         b, slab, arithmetic = self.b, task.slab, self.arithmetic
         place = slab.batch, task.first_panel + panel, slab.first_block + block
 
-        def operands(word: Value) -> list[Value]:
-            return arithmetic.rhs_operands(
-                b.load(self.panels.words, *place, word, column, stream=True)
-            )
+        def word(number: Value) -> Value:
+            return b.load(self.panels.words, *place, number, column, stream=True)
 
         scale = partial(self.panels.scale, *place, column)
         return RhsReader(
-            operands, arithmetic.operands_per_word, scale, lambda: arithmetic.rhs_factor(scale())
+            lambda number: arithmetic.rhs_operands(word(number)),
+            arithmetic.operands_per_word,
+            scale,
+            lambda: arithmetic.rhs_factor(scale()),
+            word,
         )
 
     def _stream(self, task: _Task) -> None:
