@@ -55,6 +55,7 @@ class Conditions:
         self._thresholds: dict[Symbolic, set[int]] = {}
         self._moving: dict[Loop, dict[Symbolic, None]] = {}
         self._settled, self._next = cache(settled), cache(next_to_settle)
+        self._goes_on = cache(self._condition_of_trip)
         self._substitutions: dict[tuple[Loop, bool], Substitution] = {}
         self._survey(body, ())
         self._last_use = {
@@ -184,15 +185,16 @@ class Conditions:
     def turn(self, loop: Loop, known: Known, *, is_first: bool) -> Iterator[tuple[bool, Known]]:
         """Whether a trip starts, at the loop's entry or at the end of a trip."""
         change = self._at(loop, is_first)
-        goes_on = at_least_zero(change(loop.room))
-        if not is_first:
-            goes_on *= loop.repeats if loop.trip.high else 0
-        for starts, learnt in self.outcomes(goes_on, known):
+        for starts, learnt in self.outcomes(self._goes_on(loop, is_first), known):
             if starts:
                 yield from ((True, each) for each in self._start(loop, change, learnt))
             else:
                 for each in [learnt] if is_first else self._finish(loop, learnt):
                     yield from ((False, last) for last in self._leave(loop, each, is_first))
+
+    def _condition_of_trip(self, loop: Loop, is_first: bool) -> Number:
+        has_room = at_least_zero(self._at(loop, is_first)(loop.room))
+        return has_room if is_first else has_room * (loop.repeats if loop.trip.high else 0)
 
     def _start(self, loop: Loop, change: Substitution, known: Known) -> Iterator[Known]:
         states: list[tuple[Known, _Ranges]] = [(known, {})]

@@ -9,21 +9,34 @@ from .plan import Sync, outwards
 from .statements import Loop
 
 
+def _by_pair(
+    syncs: list[Sync], reserved: Collection[Flag]
+) -> Iterator[tuple[list[int], list[Sync], list[Sync]]]:
+    """For each pair of pipes: its free ids, its standing flags, and its other flags."""
+    pairs: dict[tuple[str, str], tuple[list[Sync], list[Sync]]] = {}
+    for sync in syncs:
+        if not sync.is_barrier:
+            pairs.setdefault((sync.source, sync.destination), ([], []))[sync.is_standing].append(
+                sync
+            )
+    for pair, (passing, standing) in pairs.items():
+        yield [id for id in range(FLAG_IDS) if Flag(*pair, id) not in reserved], standing, passing
+
+
+def are_too_many(syncs: list[Sync], reserved: Collection[Flag]) -> bool:
+    """Whether some point has more live flags than ids."""
+    pairs = _by_pair(syncs, reserved)
+    return any(_peak(standing) + _peak(passing) > len(ids) for ids, standing, passing in pairs)
+
+
 def assign_ids(syncs: list[Sync], reserved: Collection[Flag]) -> tuple[list[Sync], bool]:
     """And whether they fitted as they were. If not, some now order more than they must.
 
     First, standing flags of different loops share an id. Then two flags become one. Only where
     that does not help either does a `PIPE_ALL` barrier take a flag's place.
     """
-    pairs: dict[tuple[str, str], list[Sync]] = {}
-    for sync in syncs:
-        if not sync.is_barrier:
-            pairs.setdefault((sync.source, sync.destination), []).append(sync)
     merged, fits = set[Sync](), True
-    for pair, flags in pairs.items():
-        ids = [id for id in range(FLAG_IDS) if Flag(*pair, id) not in reserved]
-        standing = [sync for sync in flags if sync.is_standing]
-        passing = [sync for sync in flags if not sync.is_standing]
+    for ids, standing, passing in _by_pair(syncs, reserved):
         wanted, least, others = (
             sum(sync.depth for sync in standing),
             _peak(standing),

@@ -29,14 +29,6 @@ class State(NamedTuple):
         return self.issued & ~self.known.get(holder, 0)
 
 
-def _meet(first: State, second: State) -> State:
-    issued = first.issued | second.issued
-    holders = first.known.keys() | second.known.keys()
-    return State(
-        issued, {each: issued & ~(first.pending(each) | second.pending(each)) for each in holders}
-    )
-
-
 def _expiries(nodes: Sequence[Node]) -> dict[object, int]:
     """For each token, a node after which none takes it."""
     ends = {node.loop: at for at, node in enumerate(nodes)}
@@ -91,7 +83,8 @@ class Ordering:
             state = self._after(at, changed.get(at) or self.states[at])
             for successor in self.nodes[at].successors:
                 old = changed.get(successor) or self.states.get(successor)
-                new = _meet(old, state) if old and self.nodes[successor].is_join else state
+                is_join = self.nodes[successor].is_join
+                new = self._meet(successor, old or state, state) if is_join else state
                 if new != old:
                     if not is_safe(successor, new):
                         return None
@@ -101,11 +94,19 @@ class Ordering:
                         heappush(heap, successor)
         return changed
 
+    def _meet(self, at: int, first: State, second: State) -> State:
+        """Without the tokens that nothing takes any more, which would pile up."""
+        issued, holders = first.issued | second.issued, first.known.keys() | second.known.keys()
+        live = (each for each in holders if self._expiries.get(each, at) >= at)
+        return State(
+            issued, {each: issued & ~(first.pending(each) | second.pending(each)) for each in live}
+        )
+
     def _after(self, at: int, state: State) -> State:
         node, pipe, (issued, known) = self.nodes[at], self._own[at], state
         action, event = node.action, self.event_at[at]
         if action is None:
-            return self._aged(at, state, node.loop) if node.loop and not node.is_skip else state
+            return self._aged(state, node.loop) if node.loop and not node.is_skip else state
         if event is not None:
             issued |= 1 << event
         if isinstance(action, Work) and pipe != "S":
@@ -129,12 +130,11 @@ class Ordering:
             known[action.id] = known.get(action.id, 0) | known[pipe] | done
         return State(issued, known)
 
-    def _aged(self, at: int, state: State, loop: Loop) -> State:
+    def _aged(self, state: State, loop: Loop) -> State:
         aged, depth = self.events.aged, len(loop.trip.loops)
         issued = aged(state.issued, loop, depth)
-        holders = (each for each in state.known if self._expiries.get(each, at) >= at)
         return State(
-            issued, {each: issued & ~aged(state.pending(each), loop, depth) for each in holders}
+            issued, {each: issued & ~aged(state.pending(each), loop, depth) for each in state.known}
         )
 
     def skipped_loops(self, at: int, bit: int) -> Iterator[Loop]:

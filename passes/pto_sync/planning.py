@@ -14,7 +14,7 @@ from . import findings
 from .aliasing import Across, Aliasing
 from .checking import MEMORIES, unfold
 from .events import Conflict, Events
-from .flag_ids import assign_ids
+from .flag_ids import are_too_many, assign_ids
 from .ordering import Ordering
 from .pacing import in_best_order
 from .paths import TooManyPaths
@@ -51,10 +51,12 @@ class _Planner:
         while self._add(ordering := self._analyse(rough), on_chip=False):
             pass
         self._prune(ordering)
-        if any(isinstance(each, Branch | Loop) for each in walk(self._trace.body)):
+        # Following conditions is slow, so it waits for the ids unless it may save some.
+        may_shrink = any(isinstance(each, Branch | Loop) for each in walk(self._trace.body))
+        if may_shrink and are_too_many(self._syncs, reserved):
             self._prune(self._analyse(self._memories))
         self._syncs, is_as_planned = assign_ids(self._syncs, reserved)
-        if not is_as_planned:
+        if may_shrink or not is_as_planned:
             self._prune(self._analyse(self._memories))
         parts = [part for sync in self._syncs for part in sync.parts()]
         standing = (sync for sync in self._syncs if sync.is_standing)

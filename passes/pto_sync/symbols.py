@@ -75,10 +75,12 @@ Monomial = tuple[Atom, ...]
 class Symbolic:
     """Takes `+`, `-` and `*`, and `//` and `%` as Python's integers do."""
 
-    __slots__ = ("_bounds", "_hash", "terms")
+    __slots__ = ("_bounds", "_hash", "normal", "terms")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = terms
+        self.normal: tuple[Symbolic, int, int] | None = None
+        """Kept by `normal_form`."""
         self._hash: int | None = None
         self._bounds: tuple[int, int] | None = None
 
@@ -197,10 +199,12 @@ def divide(number: Number, factor: int, monomial: Monomial = ()) -> tuple[Number
 
 def normal_form(number: Symbolic) -> tuple[Symbolic, int, int]:
     """`form`, `scale` and `shift`, where numbers that differ only in the last two share a form."""
-    varying = {monomial: factor for monomial, factor in number.terms.items() if monomial}
-    scale = math.gcd(*varying.values()) * (1 if varying[max(varying)] > 0 else -1)
-    form = Symbolic({monomial: factor // scale for monomial, factor in varying.items()})
-    return form, scale, number.terms.get((), 0)
+    if number.normal is None:
+        varying = {monomial: factor for monomial, factor in number.terms.items() if monomial}
+        scale = math.gcd(*varying.values()) * (1 if varying[max(varying)] > 0 else -1)
+        form = Symbolic({monomial: factor // scale for monomial, factor in varying.items()})
+        number.normal = form, scale, number.terms.get((), 0)
+    return number.normal
 
 
 _DERIVED = WeakValueDictionary[tuple[Kind, tuple[Number, ...]], Atom]()

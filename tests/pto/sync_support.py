@@ -78,6 +78,7 @@ def synchronized(text, launches=SMALL_LAUNCHES, like=None):
     """
     expected = outcomes(like or text, launches)
     assert all(isinstance(each, bytes) for each in expected)
-    assert outcomes(output := inserted(text), launches) == expected
+    output = inserted(text)
+    assert outcomes(output, launches) == expected
     assert not findings(output)
     return output

@@ -163,7 +163,8 @@ def test_windows_that_are_apart_only_for_sensible_arguments_warn_and_prove_nothi
 
 
 def test_a_proof_does_not_cover_arguments_that_overlap():
-    assert is_proved(text := flagged("tload %in -> %a\n tstore %b -> %out"))
+    text = flagged("tload %in -> %a\n tstore %b -> %out")
+    assert is_proved(text)
     with pytest.raises(Fault, match="race"):
         kernel_of(text)(both := np.zeros((64, 16), np.float32), both, 0)
 
