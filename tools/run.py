@@ -95,7 +95,7 @@ def _backend(name: str) -> str:
     from ..runtime.governance.registry import find_backend
 
     try:
-        return name if name == "cuda" else find_backend(name).name
+        return find_backend(name).name
     except Fault as fault:
         raise argparse.ArgumentTypeError(fault.message) from None
 
