@@ -74,7 +74,8 @@ def unroll(loop: scf.ForOp, copies: int, *, is_exact: bool) -> None:
     for turn in range(1, copies):
         position = arith.AddiOp(variable, offset := steps(turn))
         position.location, position.result.name_hint = loop.location, variable.name_hint
-        values = {variable: position.result, **dict(zip(names, carried, strict=True))}
+        values = dict[SSAValue, SSAValue](zip(names, carried, strict=True))
+        values[variable] = position.result
         ops = [position, *(op.clone(values) for op in body)]
         results = [values.get(each, each) for each in end.operands]
         if left is None:
@@ -82,8 +83,9 @@ def unroll(loop: scf.ForOp, copies: int, *, is_exact: bool) -> None:
             carried = results
         else:
             (runs,) = insert(arith.CmpiOp(left, offset, "sgt"), end)
-            arms = [Block([*ops, scf.YieldOp(*results)])], [Block([scf.YieldOp(*carried)])]
-            carried = insert(scf.IfOp(runs, loop.result_types, *arms[: 1 + bool(names)]), end)
+            trip = [Block([*ops, scf.YieldOp(*results)])]
+            skip = [Block([scf.YieldOp(*carried)])] if names else None
+            carried = insert(scf.IfOp(runs, loop.result_types, trip, skip), end)
     end.operands = carried
     loop.operands[2] = steps(copies)
 
