@@ -30,8 +30,8 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
+from xdsl.utils.type import get_element_type_or_self
 
-from .det import element_of
 from .storage import format_shape, may_equal, shape_of
 from .trit_packings import CANONICAL, PACKINGS, Packing
 from .verification import NoStrayOptions, expect, expect_one_of
@@ -43,7 +43,7 @@ _UNARY_FORM = "$input `length` $length attr-dict `:` type($input) `->` type($res
 
 
 def _expect_rows(value: SSAValue, *elements: str) -> None:
-    fits = bool(shape_of(value)) and str(element_of(value.type)) in elements
+    fits = bool(shape_of(value)) and str(get_element_type_or_self(value.type)) in elements
     expect(fits, f"rows of {' or '.join(elements)}", value.type)
 
 

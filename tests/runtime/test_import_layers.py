@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support import run_python
 
+from t81.dialects.registry import DIALECTS
+
 ROOT = Path(__file__).parents[2]
 LAYERS = [
     "dialects",
@@ -43,9 +45,10 @@ def test_imports_follow_the_layers(layer):
     assert {path: found - allowed for path, found in imported.items() if found - allowed} == {}
 
 
-@pytest.mark.parametrize(("dialect", "other"), [("mx", "det"), ("det", "mx")])
-def test_a_dialect_loads_neither_llvm_nor_the_other_dialect(dialect, other):
-    unwanted = {"llvmlite", "ml_dtypes", f"t81.dialects.{other}"}
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_dialect_loads_neither_llvm_nor_another_dialect(dialect):
+    others = (f"t81.dialects.{other}" for other in DIALECTS if other != dialect)
+    unwanted = {"llvmlite", "ml_dtypes", *others}
     script = f"import sys, t81.dialects.{dialect}; print({unwanted} & set(sys.modules))"
     assert run_python(script) == "set()"
 
