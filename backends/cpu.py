@@ -67,7 +67,11 @@ def emit_llvm(module: ModuleOp, target: Target, entry: str | None = None) -> str
 
 
 def emit_assembly(module: ModuleOp, target: Target, entry: str | None = None) -> str:
-    machine, parsed = _optimize(_emit(module.clone(), target, entry).module, target)
+    return assembly(_emit(module.clone(), target, entry).module, target)
+
+
+def assembly(emitted: IRValue, target: Target) -> str:
+    machine, parsed = _optimize(emitted, target)
     return machine.emit_assembly(parsed)
 
 

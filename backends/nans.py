@@ -30,7 +30,9 @@ _MOVES = (det.SelectOp, det.ShuffleOp, det.BroadcastOp, det.ExtractOp)
 def exposed_values(function: Operation) -> set[SSAValue]:
     flows_from: defaultdict[SSAValue, list[SSAValue]] = defaultdict(list)
     pending: list[SSAValue] = []
-    scratch = {op.result for op in ops_in(function, det.AllocOp) if _is_private(op)}
+    shared = (buffer for op in ops_in(function, det.LaunchOp) for buffer in op.shared)
+    allocated = (op.result for op in ops_in(function, det.AllocOp))
+    scratch = set(filter(_is_private, (*allocated, *shared)))
 
     def flow(sources: Sequence[SSAValue], targets: Sequence[SSAValue]) -> None:
         for source, target in zip(sources, targets, strict=True):
@@ -98,7 +100,7 @@ def _most(value: SSAValue, depth: int) -> int:
     return min(_BOUNDS[op.mnemonic](*(_most(each, depth - 1) for each in op.operands)), _ANY)
 
 
-def _is_private(alloc: det.AllocOp) -> bool:
+def _is_private(buffer: SSAValue) -> bool:
     """A window does not count, since it can read a float's bits as another type."""
-    users = det.users_through_views(alloc.result)
+    users = det.users_through_views(buffer)
     return all(isinstance(user, det.AccessOp | det.ViewOp | det.DimOp) for user in users)

@@ -23,6 +23,8 @@ class Machine:
 
 
 ACE_MACHINE = Machine(vector_bits=512, registers=32, fma=True)
+GPU_MACHINE = Machine(fma=True, half=True)
+"""One work-item."""
 
 
 @cache

@@ -37,17 +37,24 @@ def pto_lowering(machine: Machine, blocks: int = 1, entry: str | None = None) ->
     return _on_demand("convert-pto-to-det", "pto.", blocks=blocks, entry=entry, **options)
 
 
-def det_passes(machine: Machine, *, for_ace: bool = False) -> tuple[ModulePass, ...]:
-    """`for_ace` turns all the products that it can into ACE's instructions, and keeps those."""
+def det_passes(
+    machine: Machine, *, for_ace: bool = False, for_gpu: bool = False
+) -> tuple[ModulePass, ...]:
+    """`for_ace` turns all the products that it can into ACE's instructions, and keeps those.
+
+    `for_gpu` keeps launches and transfers.
+    """
     only_profile = None if for_ace else "sde"
+    offloading = () if for_gpu else ("det.launch", "det.upload", "det.download", "det.write_back")
     return (
         pto_lowering(machine),
         _on_demand("convert-mx-to-ace", "mx.matmul", "ace.matmul", only_profile=only_profile),
         _on_demand("convert-arith-to-det", "arith."),
         ConvertScfToDet(),
-        _on_demand("convert-mx-to-det", "mx."),
+        _on_demand("convert-mx-to-det", "mx.", for_gpu=for_gpu),
         _on_demand("convert-ace-to-det", "ace.", keep_instructions=for_ace, **asdict(machine)),
         _on_demand("convert-trit-to-det", "trit."),
+        _on_demand("det-inline-launches", *offloading),
         _on_demand("det-resume-tasks", "det.tasks"),
         DetSimplify(),
         DetFuseLoops(),
@@ -77,7 +84,7 @@ def ace_passes() -> tuple[ModulePass, ...]:
 
 
 class LowerToDet(MachinePass):
-    """Converts `pto`, `arith`, `scf.for`, `mx`, `ace` and `trit`, resumes tasks, and cleans up."""
+    """Converts `pto`, `arith`, `scf.for`, `mx`, `ace`, `trit`, launches and tasks; cleans up."""
 
     name = "lower-to-det"
 

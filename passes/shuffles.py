@@ -14,6 +14,14 @@ def interleaved(vectors: Sequence[Value]) -> Value:
     return even.shuffle((lane + side for lane in range(lanes) for side in (0, lanes)), odd)
 
 
+def concatenated(parts: Sequence[Value]) -> Value:
+    """A power of two of scalars, or of vectors of one type, end to end."""
+    if len(parts) == 1:
+        return parts[0].spread(1)
+    half = len(parts) // 2
+    return concatenated(parts[:half]).joined(concatenated(parts[half:]))
+
+
 def transposed(rows: Sequence[Value]) -> list[Value]:
     """Swaps the off-diagonal quarters of a square, then those of each quarter, and so on."""
     square, size = list(rows), len(rows)

@@ -5,6 +5,7 @@ from xdsl.universe import Universe
 from ..dialects.registry import DIALECTS, lazily
 
 _PASSES = {
+    "convert-linalg-to-mx": ".linalg:ConvertLinalgToMX",
     "convert-mx-to-ace": ".ace.from_mx:ConvertMXToAce",
     "convert-mx-to-det": ".mx:ConvertMXToDet",
     "convert-mx-to-pto": ".pto_auto.from_mx:ConvertMXToPTO",
@@ -15,6 +16,8 @@ _PASSES = {
     "pto-schedule": ".pto_auto.scheduling:PtoSchedule",
     "convert-arith-to-det": ".convert_arith_to_det:ConvertArithToDet",
     "convert-scf-to-det": ".convert_scf_to_det:ConvertScfToDet",
+    "det-group-copies": ".groups.copies:DetGroupCopies",
+    "det-inline-launches": ".groups.inlining:DetInlineLaunches",
     "det-resume-tasks": ".det_resume_tasks:DetResumeTasks",
     "det-simplify": ".det_simplify:DetSimplify",
     "det-fuse-loops": ".det_fuse_loops:DetFuseLoops",
@@ -31,8 +34,14 @@ _PASSES = {
     "pto-auto": ".pto_auto.pipeline:PtoAuto",
     "det-check-eligibility": ".governance.eligibility:DetCheckEligibility",
     "det-digest-ops": ".governance.digest_ops:DetDigestOps",
+    "det-inline-calls": ".gpu.inlining:DetInlineCalls",
+    "det-mark-overwritten": ".gpu.overwriting:DetMarkOverwritten",
+    "det-contract-in-groups": ".gpu.contraction:DetContractInGroups",
+    "det-map-to-groups": ".gpu.mapping:DetMapToGroups",
+    "det-place-buffers": ".gpu.placement:DetPlaceBuffers",
     "lower-to-det": ".pipelines:LowerToDet",
     "lower-to-cpu": ".pipelines:LowerToCPU",
+    "lower-to-gpu": ".gpu.pipeline:LowerToGPU",
 }
 
 UNIVERSE = Universe(all_dialects=DIALECTS, all_passes=lazily(__package__, _PASSES))

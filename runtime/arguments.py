@@ -2,13 +2,15 @@
 
 import math
 import numbers
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..dialects.diagnostics import Fault
 from ..dialects.values import Stored
+from .cuda.array import DeviceArray
+from .dlpack import from_dlpack
 from .dtypes import held_dtype, public_dtype, stands_for
 from .float_mode import default_float_mode
 from .signature import Parameter
@@ -31,14 +33,23 @@ def check_shape(parameter: Parameter, shape: tuple[int, ...]) -> None:
 
 
 def as_numpy(value: Any, name: str) -> NDArray[Any]:
-    """Without a copy, for NumPy arrays and DLPack."""
-    if type(value) is np.ndarray:
-        return value
+    """Without a copy, for NumPy arrays and DLPack. A `DeviceArray` passes for one."""
+    if type(value) is np.ndarray or type(value) is DeviceArray:
+        return cast(NDArray[Any], value)
     is_foreign = hasattr(value, "__dlpack__") and np.ndarray not in value.__class__.__mro__
     try:
-        return np.from_dlpack(value) if is_foreign else np.asarray(value)
+        return _from_dlpack(value) if is_foreign else np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Fault("value", f"expected an array for '{name}', found that {error}") from None
+
+
+def _from_dlpack(value: Any) -> Any:
+    array, is_on_device = from_dlpack(value)
+    if not is_on_device:
+        return array
+    if not array.flags.c_contiguous:
+        raise BufferError("it is on the GPU and not contiguous")
+    return DeviceArray(array.ctypes.data, array.shape, array.dtype, array)
 
 
 def as_held(array: NDArray[Any], parameter: Parameter) -> NDArray[Any]:
@@ -47,7 +58,8 @@ def as_held(array: NDArray[Any], parameter: Parameter) -> NDArray[Any]:
     if array.dtype is not held:
         if not stands_for(array.dtype, parameter.element):
             raise refusal(parameter, f"an array of {array.dtype}")
-        array = array.astype(array.dtype.newbyteorder("="), copy=False).view(held)
+        array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+        array = array.view(held)
     return array if array.flags.c_contiguous else array.copy()
 
 

@@ -42,8 +42,7 @@ def signature_of(function: FuncOp) -> Signature:
     parameters: list[Parameter] = []
     for name, argument in zip(argument_names(function), function.body.block.args, strict=True):
         parameter = _parameter(function, name, argument.type)
-        users = det.users_through_views(argument) if parameter.kind == "buffer" else ()
-        is_written = not all(isinstance(user, det.READERS) for user in users)
+        is_written = parameter.kind == "buffer" and det.is_written(argument)
         parameters.append(parameter._replace(is_written=is_written))
     results = (
         _parameter(function, f"result{number}", result_type)

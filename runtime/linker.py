@@ -23,7 +23,10 @@ def _jit() -> Any:
 class Library:
     """The code stays loaded for as long as this lives. A call releases the GIL."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, **symbols: int) -> None:
+        """`symbols` gives the addresses of functions that it calls beyond the C library's."""
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in symbols.items():
+            builder.import_symbol(name, address)
         self._loaded = builder.export_symbol(ENTRY_SYMBOL).link(_jit(), str(next(_library_numbers)))
         self.entry = ENTRY_TYPE(self._loaded[ENTRY_SYMBOL])

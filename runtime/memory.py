@@ -2,12 +2,13 @@
 
 import ctypes
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..dialects.values import Stored
+from .cuda.array import DeviceArray
 
 _free = ctypes.PyDLL(None).free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None
@@ -27,6 +28,9 @@ class FrozenParts(tuple[NDArray[Any], ...]):
     def __new__(cls, parts: Iterable[NDArray[Any]], words: list[int] | None = None) -> Self:
         """`words` saves asking NumPy for the addresses, which is slow."""
         frozen = super().__new__(cls, parts)
+        if frozen and type(frozen[0]) is DeviceArray:
+            # Its address must never pass for one of the host's.
+            return cast(Self, tuple(frozen))
         frozen.words = words or [word for part in frozen for word in buffer_words(part)]
         frozen.kept = {}
         return frozen
@@ -55,14 +59,6 @@ class Allocation:
         free(self._address)
 
 
-class Allocations(dict[int, Allocation]):
-    """One for each owner, however many results point into it."""
-
-    def __missing__(self, owner: int) -> Allocation:
-        self[owner] = allocation = Allocation(owner)
-        return allocation
-
-
 class _Window:
     __slots__ = ("__array_interface__", "allocation")
 
@@ -70,25 +66,30 @@ class _Window:
         self.__array_interface__, self.allocation = interface, allocation
 
 
-def adopt(
-    words: list[int], typestr: str, allocations: Allocations, *, frozen: bool
-) -> NDArray[Any]:
-    """An array over a buffer that a kernel returned. One borrowed or returned before is copied.
+class Allocations(dict[int, Allocation]):
+    """One for each owner, however many results point into it."""
 
-    `words` is changed to lend the array to a later call.
-    """
-    data, owner, *shape = words
-    is_shared = not owner or owner in allocations
-    interface: dict[str, object] = {
-        "data": (data, frozen),
-        "shape": tuple(shape),
-        "typestr": typestr,
-        "version": 3,
-    }
-    array = np.asarray(_Window(interface, allocations[owner] if owner else None))
-    if is_shared:
-        array = array.copy()
-        array.flags.writeable = not frozen
-        words[0] = array.ctypes.data
-    words[1] = 0
-    return array
+    def __missing__(self, owner: int) -> Allocation:
+        self[owner] = allocation = Allocation(owner)
+        return allocation
+
+    def adopt(self, words: list[int], typestr: str, *, frozen: bool) -> NDArray[Any]:
+        """An array over a buffer that a kernel returned. One borrowed or seen before is copied.
+
+        `words` is changed to lend the array to a later call.
+        """
+        data, owner, *shape = words
+        is_shared = not owner or owner in self
+        interface: dict[str, object] = {
+            "data": (data, frozen),
+            "shape": tuple(shape),
+            "typestr": typestr,
+            "version": 3,
+        }
+        array = np.asarray(_Window(interface, self[owner] if owner else None))
+        if is_shared:
+            array = array.copy()
+            array.flags.writeable = not frozen
+            words[0] = array.ctypes.data
+        words[1] = 0
+        return array

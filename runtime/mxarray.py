@@ -15,6 +15,7 @@ from ..dialects.diagnostics import Fault
 from ..dialects.formats import BLOCK_FORMATS, BlockFormat
 from ..dialects.values import Stored
 from .arguments import as_held, as_numpy, as_scalar
+from .cuda.array import on_host
 from .dtypes import stands_for
 from .engine import Engine, thread_count
 from .memory import FrozenParts
@@ -172,7 +173,7 @@ class MXArray:
 
         A line is a run along the block axis. Codes are packed from the lowest bit up.
         """
-        codes, scales = (part.view(np.uint8) for part in self._stored.parts[:2])
+        codes, scales = (part.view(np.uint8) for part in on_host(self._stored).parts[:2])
         codes.flags.writeable = scales.flags.writeable = False
         return codes, scales
 
@@ -213,19 +214,22 @@ class MXArray:
         scales.flags.writeable = False
         return codes, scales
 
+    def _on_host(self) -> MXArray:
+        return MXArray(self._format, self._axis, on_host(self._stored))
+
     @property
     def codes(self) -> NDArray[np.uint8]:
-        return self.to_codes()[0]
+        return self._on_host().to_codes()[0]
 
     @property
     def scales(self) -> NDArray[np.uint8]:
-        return self.to_codes()[1]
+        return self._on_host().to_codes()[1]
 
     @property
     def tensor_scale(self) -> np.float32 | None:
         """NVFP4's scale of the whole array."""
         has_one = BLOCK_FORMATS[self._format].has_tensor_scale
-        return self._stored.parts[2].flat[0] if has_one else None
+        return on_host(self._stored.parts[2]).flat[0] if has_one else None
 
     @property
     def format(self) -> str:

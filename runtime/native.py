@@ -21,7 +21,7 @@ from . import cache
 from .dtypes import held_dtype
 from .float_mode import default_float_mode
 from .linker import Library
-from .memory import Allocations, FrozenParts, adopt, value_words
+from .memory import Allocations, FrozenParts, value_words
 from .pto.launcher import CompiledLaunch, Launcher
 from .pto.scheduler import Cancellation, run_alone
 from .signature import Parameter, Signature
@@ -226,9 +226,9 @@ class NativeEngine:
             _take_over(keep, frame[at : at + keep.size], values[keep.argument], allocations)
         if faulted:
             raise self._fault(frame)
-        return self._read_results(frame.tolist(), first_result, allocations)
+        return self._read_results(frame.tolist(), first_result, allocations.adopt)
 
-    def _read_results(self, words: list[int], at: int, allocations: Allocations) -> list[Any]:
+    def _read_results(self, words: list[int], at: int, adopt: Callable[..., Any]) -> list[Any]:
         results: list[Any] = []
         for result, buffers in self._results:
             if result.kind == "scalar":
@@ -241,7 +241,7 @@ class NativeEngine:
             lent: list[int] = []
             for rank, typestr in buffers:
                 own = words[at : at + 2 + rank]
-                parts.append(adopt(own, typestr, allocations, frozen=result.kind == "mx"))
+                parts.append(adopt(own, typestr, frozen=result.kind == "mx"))
                 lent += own
                 at += len(own)
             if result.kind == "mx":

@@ -12,6 +12,7 @@ from ..dialects.diagnostics import KernelWarning
 from ..dialects.entry import holds_pto
 from ..dialects.values import Stored
 from ..interpreter.oracle import run
+from .cuda.array import expect_on_host
 from .float_mode import default_float_mode
 from .frontend import isolate_entry, parse, signature_of
 from .pto.launch import Launch, WholeLaunch
@@ -69,6 +70,7 @@ class OracleEngine:
         return WholeLaunch(run_blocks)
 
     def run(self, values: Sequence[Any], threads: int, *, overlapping: bool = False) -> list[Any]:
+        expect_on_host(values)
         self._running.add(cancelled := Event())
         try:
             with default_float_mode():

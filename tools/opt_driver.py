@@ -1,6 +1,7 @@
 """xDSL's driver, with our parser, verifier, printer and errors."""
 
 import argparse
+import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -15,14 +16,14 @@ from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ShrinkException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from ..dialects.diagnostics import Diagnostic, ProgramError
+from ..dialects.diagnostics import REMARKS, Diagnostic, ProgramError
 from ..dialects.locations import position_of
-from ..dialects.source.parser import parse_unverified
+from ..dialects.source.parser import make_context, parse_unverified
 from ..dialects.source.printer import print_module
 from ..dialects.source.text import read_source, read_stream
 from ..dialects.source.verifier import verify_module
 from ..passes.safe_cleanup import CLEANUP_PASSES, keeping_bits_and_faults
-from .opt_targets import AceCTarget, AssemblyTarget, LLVMTarget, SourceTarget
+from .opt_targets import AceCTarget, AssemblyTarget, LLVMTarget, PTXTarget, SourceTarget
 from .output_file import write_output
 
 _SEPARATOR = "// -----"
@@ -45,6 +46,9 @@ class OptDriver(xDSLOptMain):
         arg_parser.usage = "%(prog)s [FILE] [-p PIPELINE] [-t TARGET] [-o FILE] [options]"
         self._usage = arg_parser
 
+    def register_all_dialects(self) -> None:
+        self.ctx = make_context()
+
     def register_all_frontends(self) -> None:
         self.available_frontends["mlir"] = get_all_frontends()["mlir"]
 
@@ -59,10 +63,14 @@ class OptDriver(xDSLOptMain):
             "llvm": lambda: LLVMTarget,
             "asm": lambda: AssemblyTarget,
             "ace-c": lambda: AceCTarget,
+            "ptx": lambda: PTXTarget,
         }
         self.available_targets.update(self._load_target)
 
     def run(self) -> None:
+        remarks, to_stderr = logging.getLogger(REMARKS), logging.StreamHandler()
+        remarks.setLevel(logging.INFO)
+        remarks.addHandler(to_stderr)
         try:
             self._run()
         except ShrinkException:
@@ -72,6 +80,8 @@ class OptDriver(xDSLOptMain):
         else:
             if self.args.shrink:
                 raise Diagnostic("no pass asked for this program to be shrunk")
+        finally:
+            remarks.removeHandler(to_stderr)
 
     def _run(self) -> None:
         if self.args.output_file in (None, "-"):

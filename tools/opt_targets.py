@@ -52,6 +52,20 @@ class AssemblyTarget(LLVMTarget):
 
 
 @dataclass(frozen=True)
+class PTXTarget(Target):
+    """Lowers a function from any level to the kernels of the `cuda` back end. It needs no GPU."""
+
+    name = "ptx"
+
+    entry: str | None = None
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        from ..backends.cuda import emit_ptx
+
+        output.write(emit_ptx(module, self.entry))
+
+
+@dataclass(frozen=True)
 class AceCTarget(Target):
     """Lowers a function from any level to C with ACE's intrinsics."""
 

@@ -14,6 +14,7 @@ from ...dialects.diagnostics import Fault
 from ...dialects.trit_packings import CANONICAL, PACKINGS
 from ...dialects.values import Stored
 from ...runtime.arguments import as_held, as_numpy
+from ...runtime.cuda.array import on_host
 from ...runtime.engine import Engine, thread_count
 from ...runtime.memory import FrozenParts
 from ...runtime.mxarray import block_axis
@@ -96,7 +97,7 @@ class TritArray:
     @property
     def packed(self) -> NDArray[np.uint8]:
         """The array's own bytes, read-only, with the packed axis last."""
-        (rows,) = self._stored.parts
+        (rows,) = on_host(self._stored).parts
         return rows.view(np.uint8).reshape(*self.other_sizes, rows.shape[1])
 
     @property

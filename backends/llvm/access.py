@@ -81,7 +81,7 @@ def _address(f: FunctionEmitter, op: det.AccessOp, element: IRType) -> IRValue:
     return b.gep(pointer, [I64(constant % 2**64)], source_etype=element) if constant else pointer
 
 
-class _Access:
+class Access:
     def __init__(self, f: FunctionEmitter, op: det.AccessOp) -> None:
         self.f, self.b, self.op = f, f.b, op
         self.buffer, self.indices = Buffer.of(f.flat(op.buffer)), f.flat(*op.indices)
@@ -142,7 +142,7 @@ class _Access:
 
 
 def _emit_load(f: FunctionEmitter, op: det.LoadOp) -> None:
-    access, b = _Access(f, op), f.b
+    access, b = Access(f, op), f.b
     size = det.element_bytes(op.value_type) * (det.lanes_of(op.value_type) or 1)
     for offset in range(0, size if op.stream else 0, _CACHE_LINE):
         ahead = b.gep(access.address, [I64(_PREFETCH_DISTANCE + offset)], source_etype=I8)
@@ -166,7 +166,7 @@ def _emit_load(f: FunctionEmitter, op: det.LoadOp) -> None:
 
 
 def _emit_store(f: FunctionEmitter, op: det.StoreOp) -> None:
-    access, b, value = _Access(f, op), f.b, f[op.value]
+    access, b, value = Access(f, op), f.b, f[op.value]
     value = b.zext(value, access.type) if access.is_bool else value
     if op.clip and access.doubtful:
         with b.if_else(access.all_fit(access.doubtful), likely=True) as (whole, partial):

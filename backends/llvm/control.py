@@ -28,7 +28,7 @@ def _arrive(phis: Flat, values: Flat, block: IRValue) -> None:
         phi.add_incoming(value, block)
 
 
-def _either(
+def either(
     f: FunctionEmitter, condition: IRValue, types: Sequence[IRType], *arms: Callable[[], Flat]
 ) -> Flat:
     arrivals: list[tuple[Flat, IRValue]] = []
@@ -183,7 +183,7 @@ def _emit_if(f: FunctionEmitter, op: scf.IfOp) -> None:
         return lambda: [] if block is None else f.emit_block(block)
 
     arms = (arm(region.blocks.first) for region in op.regions)
-    f.own(op.results, _either(f, f[op.cond], flat_types(*op.result_types), *arms))
+    f.own(op.results, either(f, f[op.cond], flat_types(*op.result_types), *arms))
 
 
 def _emit_while(f: FunctionEmitter, op: scf.WhileOp) -> None:
@@ -224,7 +224,7 @@ def _emit_keep(f: FunctionEmitter, op: det.KeepOp) -> None:
 
     is_filled = b.icmp_unsigned("!=", load_word(b, f.context, slot), I64(0))
     # The slot holds the reference, and the launcher takes it over.
-    f.bind(op.results, _either(f, is_filled, types, read, fill))
+    f.bind(op.results, either(f, is_filled, types, read, fill))
 
 
 def _emit_assert(f: FunctionEmitter, op: det.AssertOp) -> None:

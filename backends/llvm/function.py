@@ -14,7 +14,7 @@ from ..checks import NOT_CANCELLED, Check
 from ..frame import Context, Site
 from ..lifetimes import last_uses
 from .support import load_word, stack_slot, word
-from .untyped import IRType, IRValue, ir
+from .untyped import IRBuilder, IRType, IRValue, ir
 from .values import I1, I64, NULL, POINTER, Flat, owners, split
 
 if TYPE_CHECKING:
@@ -140,16 +140,22 @@ class FunctionEmitter:
                 self._release(value)
         return yielded
 
+    def _write_fault(self, b: IRBuilder) -> None:
+        for number, field in enumerate(self._record):
+            b.store(field, word(b, self.context, Context.SITE + number))
+
+    def _return(self, *, faulted: bool) -> None:
+        self.b.ret(I1(int(faulted)))
+
     def finish(self) -> None:
-        self.b.ret(I1(0))
+        self._return(faulted=False)
         if self._record[0].incomings:
-            for number, field in enumerate(self._record):
-                self._report.store(field, word(self._report, self.context, Context.SITE + number))
+            self._write_fault(self._report)
             self._report.branch(self._unwind)
         else:
             self.b.function.blocks.remove(self._report.block)
         self.b.position_at_end(self._unwind)
         for value in self._owner_slots:
             self._release(value)
-        self.b.ret(I1(1))
+        self._return(faulted=True)
         self._entry.branch(self._start)

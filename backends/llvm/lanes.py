@@ -1,6 +1,5 @@
 """Constants, lane-wise ops and the ops across lanes."""
 
-import math
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import f16, f32, f64
@@ -50,23 +49,12 @@ def emit_constant(f: FunctionEmitter, op: det.ConstantOp) -> None:
     f[op.result] = bits
 
 
-def _one_nan(b: IRBuilder, value_type: IRType) -> IRValue:
-    """Read from a variable, since LLVM drops a select that it sees turn one NaN into another."""
-    name = f"t81.nan.{suffix(value_type)}"
-    if (variable := b.module.globals.get(name)) is None:
-        variable = ir.GlobalVariable(b.module, value_type, name)
-        variable.initializer, variable.linkage = splat(value_type, math.nan), "private"
-    nan = b.load(variable)
-    nan.set_metadata("invariant.load", b.module.add_metadata([]))
-    return nan
-
-
 def _define(f: FunctionEmitter, op: det.LanewiseOp, value: IRValue) -> None:
     """Binds the result of arithmetic, with the one NaN wherever its bits can show."""
     is_float = det.element_of(op.result.type) in det.FLOAT_BITS
     if is_float and op.result in f.module.exposed and not cannot_be_nan(op):
         is_nan = f.b.fcmp_unordered("uno", value, value)
-        value = f.b.select(is_nan, _one_nan(f.b, value.type), value)
+        value = f.b.select(is_nan, f.module.one_nan(f.b, value.type), value)
     f[op.result] = f.b.bitcast(value, lane_type(op.result.type))
 
 

@@ -16,37 +16,37 @@ from .untyped import IRBuilder, IRValue, ir
 from .values import I1, I8, I64, NULL, POINTER, VOID, Buffer
 
 
-def _sizes(f: FunctionEmitter, op: det.SizedOp) -> list[IRValue]:
+def sizes_of(f: FunctionEmitter, op: det.SizedOp) -> list[IRValue]:
     sizes = (op.size(dim) for dim in range(len(shape_of(op.result))))
     return [I64(size) if isinstance(size, int) else f[size] for size in sizes]
 
 
-def _check_sizes(f: FunctionEmitter, op: det.SizedOp) -> None:
+def check_sizes(f: FunctionEmitter, op: det.SizedOp) -> None:
     for size in op.sizes:
         f.require(f.b.icmp_signed(">=", f[size], I64(0)), op, SIZE_NOT_NEGATIVE, f[size])
 
 
-def _bytes(b: IRBuilder, buffer: SSAValue, sizes: Sequence[IRValue]) -> IRValue:
+def byte_count(b: IRBuilder, buffer: SSAValue, sizes: Sequence[IRValue]) -> IRValue:
     width, shape = det.element_bytes(buffer.type), shape_of(buffer)
     if DYNAMIC_INDEX not in shape and (total := math.prod(shape) * width) <= MAX_BUFFER_BYTES:
         return I64(total)
     return saturated_product(b, [*sizes, I64(width)])
 
 
-def _zero(b: IRBuilder, data: IRValue, size: int) -> None:
-    call(b, "llvm.memset.p0.i64", VOID, data, I8(0), I64(size), I1(0))
+def emit_stack_alloc(f: FunctionEmitter, op: det.AllocOp, size: int) -> None:
+    data = f.stack_slot(ir.ArrayType(I8, size))
+    data.align = ALIGNMENT
+    call(f.b, "llvm.memset.p0.i64", VOID, data, I8(0), I64(size), I1(0))
+    f.bind([op.result], Buffer(data, NULL, sizes_of(f, op)).flat())
 
 
 def _emit_alloc(f: FunctionEmitter, op: det.AllocOp) -> None:
-    sizes = _sizes(f, op)
     if (size := f.module.stack.take(op)) is not None:
-        data = f.stack_slot(ir.ArrayType(I8, size))
-        data.align = ALIGNMENT
-        _zero(f.b, data, size)
-        f.bind([op.result], Buffer(data, NULL, sizes).flat())
+        emit_stack_alloc(f, op, size)
         return
-    _check_sizes(f, op)
-    support, total = f.module.support, _bytes(f.b, op.result, sizes)
+    sizes = sizes_of(f, op)
+    check_sizes(f, op)
+    support, total = f.module.support, byte_count(f.b, op.result, sizes)
     owner = f.b.call(support.allocate, [total])
     f.require(f.b.icmp_unsigned("!=", owner, NULL), op, BUFFER_FITS, total)
     f.own([op.result], Buffer(support.data_of(f.b, owner), owner, sizes).flat())
@@ -64,19 +64,19 @@ def emit_tensor_constant(f: FunctionEmitter, op: det.ConstantOp) -> None:
 
 
 def _emit_view(f: FunctionEmitter, op: det.ViewOp) -> None:
-    buffer, sizes = Buffer.of(f.flat(op.buffer)), _sizes(f, op)
+    buffer, sizes = Buffer.of(f.flat(op.buffer)), sizes_of(f, op)
     if f.module.indexing.may_fault(op):
-        _check_sizes(f, op)
+        check_sizes(f, op)
         wanted, found = saturated_product(f.b, buffer.sizes), saturated_product(f.b, sizes)
         f.require(f.b.icmp_unsigned("==", wanted, found), op, SAME_ELEMENT_COUNT, wanted, found)
     f.bind([op.result], buffer._replace(sizes=sizes).flat())
 
 
 def _emit_window(f: FunctionEmitter, op: det.WindowOp) -> None:
-    b, buffer, offset, sizes = f.b, Buffer.of(f.flat(op.buffer)), f[op.offset], _sizes(f, op)
+    b, buffer, offset, sizes = f.b, Buffer.of(f.flat(op.buffer)), f[op.offset], sizes_of(f, op)
     if f.module.indexing.may_fault(op):
-        _check_sizes(f, op)
-        room, size = _bytes(b, op.buffer, buffer.sizes), _bytes(b, op.result, sizes)
+        check_sizes(f, op)
+        room, size = byte_count(b, op.buffer, buffer.sizes), byte_count(b, op.result, sizes)
         fits = b.and_(
             b.icmp_unsigned("<=", size, room), b.icmp_unsigned("<=", offset, b.sub(room, size))
         )
@@ -96,7 +96,7 @@ def _emit_open(f: FunctionEmitter, op: det.OpenOp) -> None:
 
 
 def _emit_seal(f: FunctionEmitter, op: det.SealOp) -> None:
-    f.bind([op.result], [*_sizes(f, op), *f.flat(*op.parts)])
+    f.bind([op.result], [*sizes_of(f, op), *f.flat(*op.parts)])
 
 
 RULES: dict[type, Rule] = {

@@ -1,6 +1,7 @@
 """A whole LLVM module: the entry point, and the functions that it reaches."""
 
 import hashlib
+import math
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -17,14 +18,14 @@ from ..rules import find_rule
 from . import access, control, lanes, memory
 from .function import FunctionEmitter, Rule
 from .support import Support, call, load_word, word
-from .untyped import IRType, IRValue, ir
-from .values import I1, I32, I64, POINTER, VOID, flat_types
+from .untyped import IRBuilder, IRType, IRValue, ir
+from .values import I1, I32, I64, POINTER, VOID, flat_types, splat, suffix
 
 _RULES = access.RULES | control.RULES | lanes.RULES | memory.RULES
 _DEFAULT_MXCSR = 0x1F80
 
 
-class _Attributes(ir.FunctionAttributes):
+class FunctionAttributes(ir.FunctionAttributes):
     """llvmlite's own set refuses attributes that have values."""
 
     def add(self, name: str) -> None:
@@ -46,9 +47,18 @@ class ModuleEmitter:
         self._pending: list[FuncOp] = []
         self.stack = Stack()
 
-    @staticmethod
-    def rule_for(op: Operation) -> Rule:
+    def rule_for(self, op: Operation) -> Rule:
         return find_rule(_RULES, op)
+
+    def one_nan(self, b: IRBuilder, value_type: IRType) -> IRValue:
+        """Read from a variable, since LLVM drops a select that it sees swap two NaNs."""
+        name = f"t81.nan.{suffix(value_type)}"
+        if (variable := b.module.globals.get(name)) is None:
+            variable = ir.GlobalVariable(b.module, value_type, name)
+            variable.initializer, variable.linkage = splat(value_type, math.nan), "private"
+        nan = b.load(variable)
+        nan.set_metadata("invariant.load", b.module.add_metadata([]))
+        return nan
 
     def site_number(self, site: Site) -> int:
         return self.sites.setdefault(site, len(self.sites))
@@ -64,7 +74,7 @@ class ModuleEmitter:
     def new_function(self, name: str, signature: IRType) -> FunctionEmitter:
         function = ir.Function(self.module, signature, self.module.get_unique_name(name))
         function.linkage = "internal"
-        function.attributes = _Attributes(["noinline", f'"tune-cpu"="{self.target.tuning}"'])
+        function.attributes = FunctionAttributes(["noinline", f'"tune-cpu"="{self.target.tuning}"'])
         return FunctionEmitter(self, function)
 
     def function_for(self, op: FuncOp) -> IRValue:

@@ -128,9 +128,12 @@ class Support:
         with b.if_then(b.icmp_unsigned("!=", owner, NULL)):
             after = b.add(b.atomic_rmw("add", owner, change, "acq_rel"), change)
             with b.if_then(b.icmp_unsigned("==", after, I64(0))):
-                call(b, "free", VOID, owner)
+                self.free(b, owner)
         b.ret_void()
         return function
+
+    def free(self, b: IRBuilder, owner: IRValue) -> None:
+        call(b, "free", VOID, owner)
 
     @cached_property
     def release(self) -> IRValue:

@@ -59,6 +59,8 @@ class Site:
     slot: Callable[[Index], Value]
     rhs: RhsReader
     is_fast: Value
+    lanes: int | None = None
+    """Of the slots and operands, if they are vectors that serve several outputs."""
 
     def either(self, fast: Callable[[Self], Value], general: Callable[[Self], Value]) -> Value:
         """Branches on the guard. Each arm gets this site with the guard's outcome as a constant."""

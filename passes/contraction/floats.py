@@ -129,7 +129,9 @@ class DoubleSums(Arithmetic):
         def add(lhs: Value, rhs: Value, total: Value) -> list[Value]:
             return [multiply_add(self.machine, lhs, rhs, total)]
 
-        return site.fold_operands(group, self.group, [site.b.constant(0.0, f64)], add)[0]
+        return site.fold_operands(
+            group, self.group, [site.b.constant(0.0, f64).spread(site.lanes)], add
+        )[0]
 
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
         term = self._sum(site, group)
@@ -175,5 +177,5 @@ class CompensatedSums(DoubleSums):
             total, error = two_sum(total, lhs * rhs)
             return [total, errors + error]
 
-        zero = site.b.constant(0.0, f64)
+        zero = site.b.constant(0.0, f64).spread(site.lanes)
         return sum_to_odd(*site.fold_operands(group, self.group, [zero, zero], add))

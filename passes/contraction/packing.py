@@ -7,7 +7,9 @@ from functools import partial
 from xdsl.dialects.builtin import IntegerType, f32, i16, i32
 
 from ...dialects import det
+from ...dialects.formats import I2
 from ...dialects.storage import shape_of
+from ...dialects.trit_packings import CANONICAL
 from ..builder import Builder, Index
 from ..codes import decode, pack_codes, unpack_codes
 from ..keeping import keep, keepable_arguments
@@ -88,16 +90,16 @@ class Stage:
 def _read_block(b: Builder, arithmetic: Arithmetic, side: det.Factor, *place: Value) -> Block:
     codes = Value(b, side.codes)
     if side.scales is None or side.scale is None:
-        return arithmetic.prepare(side, _read_plain_row(b, arithmetic, codes, *place), None)
+        row = read_plain_row(codes, arithmetic.block_size, arithmetic.group, *place)
+        return arithmetic.prepare(side, row, None)
     packed = b.load(codes, *place, 0, lanes=shape_of(side.codes)[-1])
     scale = decode(b.load(Value(b, side.scales), *place), side.scale)
     return arithmetic.prepare(side, unpack_codes(packed, side.element.bits), scale)
 
 
-def _read_plain_row(
-    b: Builder, arithmetic: Arithmetic, matrix: Value, batch: Value, row: Value, block: Value
-) -> Value:
-    size, group = arithmetic.block_size, arithmetic.group
+def read_plain_row(matrix: Value, size: int, group: int, *place: Value) -> Value:
+    """One block of one row of a left side."""
+    b, (batch, row, block) = matrix.builder, place
     elements = b.load(matrix, batch, row, block * size, lanes=size, clip=True)
     if elements.element not in det.FLOAT_BITS:
         return elements
@@ -121,6 +123,24 @@ def grid_of(b: Builder, arithmetic: Arithmetic) -> list[Value]:
     if arithmetic.rhs.scale is None:
         return [*shape[:2], shape[2].ceil_div(4 * arithmetic.words)]
     return shape[:3]
+
+
+def checked_sizes(b: Builder, op: det.ContractOp, block_size: int) -> list[Value]:
+    """The batches, rows, columns and blocks, on which all the operands must agree."""
+    lhs, rhs = (b.shape(Value(b, side.codes)) for side in (op.lhs, op.rhs))
+    batches, rows, columns, depth = rhs[0], lhs[1], rhs[op.columns_dim], rhs[3 - op.columns_dim]
+    if op.rhs.element is I2:
+        depth = lhs[2]
+        b.require_shape("a right side", [batches, columns, CANONICAL.byte_count(depth)], rhs)
+    for what, buffer, wanted in (
+        ("a left side", op.lhs.codes, [batches, rows, depth]),
+        ("left scales", op.lhs.scales, [batches, rows, depth]),
+        ("right scales", op.rhs.scales, [batches, columns, depth]),
+        ("a start", op.start, [batches, rows, columns]),
+    ):
+        if buffer is not None:
+            b.require_shape(what, wanted, b.shape(Value(b, buffer))[:3])
+    return [batches, rows, columns, depth if op.rhs.scale else depth.ceil_div(block_size)]
 
 
 def pack_lhs(

@@ -7,8 +7,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i1
 
 from ...dialects import det
-from ...dialects.formats import I2
-from ...dialects.trit_packings import CANONICAL
 from ..builder import Builder, replace
 from ..exact import flushed
 from ..machine import Machine
@@ -16,7 +14,7 @@ from ..machine_pass import MachinePass
 from ..value import Value
 from .arithmetic import RhsReader, Site, settled
 from .choice import arithmetic_for
-from .packing import Stage, Strips, grid_of, pack_lhs, pack_rhs, stretch_blocks
+from .packing import Stage, Strips, checked_sizes, grid_of, pack_lhs, pack_rhs, stretch_blocks
 from .small import contract_small, is_small
 
 _SLAB_DEPTH = 4096
@@ -88,28 +86,9 @@ class _Nest:
         self.slab_rows = max(_SLAB_BYTES // task_bytes, 1) * self.task_strips * self.height
 
         self.batches, self.columns, self.blocks = grid_of(self.b, arithmetic)
-        self.rows = self.b.dim(Value(self.b, op.lhs.codes), 1)
-        self._check_shapes()
+        self.rows = checked_sizes(self.b, op, arithmetic.block_size)[1]
         self.result = self.b.alloc_as(op.result.type, [self.batches, self.rows, self.columns])
         self.panels = pack_rhs(self.b, op, arithmetic, self.panel_width)
-
-    def _check_shapes(self) -> None:
-        b, op = self.b, self.op
-        depth = self.blocks if op.rhs.scale else b.dim(Value(b, op.rhs.codes), 1)
-        if op.rhs.element is I2:
-            depth, rhs = b.dim(Value(b, op.lhs.codes), 2), Value(b, op.rhs.codes)
-            wanted = [self.batches, self.columns, CANONICAL.byte_count(depth)]
-            b.require_shape("a right side", wanted, b.shape(rhs))
-        lhs_grid = [self.batches, self.rows, depth]
-        rhs_grid = [self.batches, self.columns, self.blocks]
-        for what, buffer, wanted in (
-            ("a left side", op.lhs.codes, lhs_grid),
-            ("left scales", op.lhs.scales, lhs_grid),
-            ("right scales", op.rhs.scales, rhs_grid),
-            ("a start", op.start, [self.batches, self.rows, self.columns]),
-        ):
-            if buffer is not None:
-                b.require_shape(what, wanted, b.shape(Value(b, buffer))[:3])
 
     def build(self) -> Value:
         b = self.b

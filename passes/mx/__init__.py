@@ -1,6 +1,7 @@
 """The lowering of `mx` to `det`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
@@ -11,6 +12,7 @@ from xdsl.passes import ModulePass
 from ...dialects import mx
 from ..builder import Builder, replace
 from ..value import Value
+from .blocks import ItemBuilder
 from .matmul import lower_matmul
 from .quantize import lower_amax_scale, lower_cast, lower_dequantize, lower_quantize
 from .storage import lower_from_codes, lower_tensor_scale, lower_to_codes, lower_transpose
@@ -28,16 +30,20 @@ _LOWERINGS: dict[type[Operation], Callable[[Builder, Any], list[Value]]] = {
 }
 
 
+@dataclass(frozen=True)
 class ConvertMXToDet(ModulePass):
     """Lowers every `mx` op to loops over buffers, and `mx.matmul` to `det.contract`.
 
     A block becomes one vector. Signatures stay as they are: each op opens its operands and seals
-    its results, so the lowered program takes the same inputs.
+    its results, so the lowered program takes the same inputs. Blocks that do not run along the last
+    axis are transposed in tiles, or with `for_gpu` read an element at a time.
     """
 
     name = "convert-mx-to-det"
 
+    for_gpu: bool = False
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for each in list(op.walk()):
             if lower := _LOWERINGS.get(type(each)):
-                replace(each, lower(Builder(each), each))
+                replace(each, lower((ItemBuilder if self.for_gpu else Builder)(each), each))

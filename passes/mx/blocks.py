@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ...dialects.mx import MXTensorType
 from ..builder import Builder
-from ..shuffles import transposed
+from ..shuffles import concatenated, transposed
 from ..tensors import product
 from ..value import Value
 
@@ -14,6 +14,10 @@ _TILE_LINES = 128
 
 Place = Sequence[Value]
 """The indices of a block: those of its line, then its number within the line."""
+
+
+class ItemBuilder(Builder):
+    """For loops whose iterations will be work-items, which have no room for tiles."""
 
 
 class BlockWalk:
@@ -58,6 +62,9 @@ class BlockWalk:
         shape = [self._outer, self._length, *self._inner]
         sources = [b.view(buffer, shape) for buffer in sources]
         targets = [b.view(buffer, shape) for buffer in targets]
+        if self._inner and isinstance(b, ItemBuilder):
+            self._run_by_lane(sources, targets, visit)
+            return
         if self._inner:
             self._run_in_tiles(sources, targets, visit)
             return
@@ -68,6 +75,24 @@ class BlockWalk:
             ]
             for vector, target in zip(visit((line, block), *blocks), targets, strict=True):
                 b.store(vector, target, line, block * size, clip=True)
+
+    def _run_by_lane(
+        self,
+        sources: Sequence[Value],
+        targets: Sequence[Value],
+        visit: Callable[..., Sequence[Value]],
+    ) -> None:
+        """Neighbouring iterations touch neighbouring elements, as a GPU's items should."""
+        b, size = self._b, self._format.block_size
+        with b.parallel(self._outer, self.blocks, *self._inner) as (outer, block, line):
+            places = [(outer, block * size + lane, line) for lane in range(size)]
+            blocks = [
+                concatenated([b.load(dense, *place, clip=True) for place in places])
+                for dense in sources
+            ]
+            for vector, dense in zip(visit((outer, line, block), *blocks), targets, strict=True):
+                for lane, place in enumerate(places):
+                    b.store(vector.lane(lane), dense, *place, clip=True)
 
     def _run_in_tiles(
         self,

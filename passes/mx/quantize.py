@@ -21,6 +21,7 @@ from .rounding import (
 )
 
 _LEAST_AMAX_SCALE = 2.0**-121
+_AMAX_STRETCH = 4096
 
 
 def _random_tensors(b: Builder, op: mx.CastOp | mx.QuantizeOp) -> list[Value]:
@@ -129,18 +130,31 @@ def lower_dequantize(b: Builder, op: mx.DequantizeOp) -> list[Value]:
     return [b.seal([result], op.result.type, shape)]
 
 
-def lower_amax_scale(b: Builder, op: mx.AmaxScaleOp) -> list[Value]:
-    source, lanes = Value(b, op.input), 32
-    count = product(b, b.shape(source))
-    flat = b.view(b.open(source)[0], [count])
+def _amax(numbers: Value, first: Value, count: Value) -> Value:
+    """The bits of the largest finite magnitude."""
+    b, lanes = numbers.builder, 32
 
     def take_in(chunk: Value, largest: Value) -> list[Value]:
-        values = b.load(flat, chunk * lanes, lanes=lanes, clip=True).cast("extf", f32)
+        values = b.load(numbers, first + chunk * lanes, lanes=lanes, clip=True).cast("extf", f32)
         magnitudes = magnitude_bits(values)
         return [largest.max((magnitudes < F32_INF).select(magnitudes, 0))]
 
     zeros = b.constant(0, det.with_lanes(i32, lanes))
-    amax = b.fold(count.ceil_div(lanes), [zeros], take_in)[0].reduce("maxsi")
+    return b.fold(count.ceil_div(lanes), [zeros], take_in)[0].reduce("maxsi")
+
+
+def lower_amax_scale(b: Builder, op: mx.AmaxScaleOp) -> list[Value]:
+    source = Value(b, op.input)
+    count = product(b, b.shape(source))
+    flat = b.view(b.open(source)[0], [count])
+    stretches = count.ceil_div(_AMAX_STRETCH)
+    partial = b.alloc(f32, [stretches])
+    with b.parallel(stretches) as (stretch,):
+        first = stretch * _AMAX_STRETCH
+        b.store(
+            _amax(flat, first, (count - first).min(_AMAX_STRETCH)).bits_as(f32), partial, stretch
+        )
+    amax = _amax(partial, b.index(0), stretches)
     nvfp4 = BLOCK_FORMATS["nvfp4"]
     assert isinstance(nvfp4.scale, FloatFormat)
     scale = amax.bits_as(f32) / (nvfp4.scale.max_value * nvfp4.element.max_value)

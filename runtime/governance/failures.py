@@ -17,7 +17,7 @@ from ..pto.scheduler import Cancellation, Scheduler
 from ..source import Source
 from .registry import Backend
 from .semantics import Semantics, semantics_of
-from .staging import commit, stage
+from .staging import commit, run_on_host, stage
 
 _SECONDS_TO_STOP = 0.25
 _SECONDS_BETWEEN_CANCELS = 0.005
@@ -145,7 +145,7 @@ class GuardedEngine:
                 self.has_fallen_back = False
                 return results
         self.has_fallen_back = True
-        return call(self._cpu, values, cancellation)
+        return run_on_host(self.signature, values, lambda held: call(self._cpu, held, cancellation))
 
     def _call_in_time(self, call: _Call, staged: list[Any], outer: Cancellation) -> list[Any]:
         if self._timeout is None:

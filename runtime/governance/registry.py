@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, SupportsIndex
 
 from ...dialects.diagnostics import Fault
 
@@ -79,6 +79,13 @@ class Backend:
     emulates: str | None = None
     """The back end whose code it runs on an emulator, and for which its records count."""
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """An installed one travels by name, since a copy would have no claim to its records."""
+        is_plug_in = self.name in _entry_points() and find_backend(self.name) is self
+        if self in _BUILT_IN or is_plug_in:
+            return find_backend, (self.name,)
+        return super().__reduce_ex__(protocol)
+
 
 def _oracle(source: Source) -> Engine:
     from ..oracle import OracleEngine
@@ -120,6 +127,18 @@ def _ace_platform() -> Platform:
     return host_platform()._replace(version=find_toolchain().version.partition("\n")[0])
 
 
+def _cuda(source: Source) -> Engine:
+    from ..cuda.engine import CudaEngine
+
+    return CudaEngine(source)
+
+
+def _cuda_platform() -> Platform:
+    from ..cuda.driver import the_device
+
+    return the_device().platform
+
+
 _OURS = Path(__file__).parents[2] / "docs" / "governance.md"
 _BUILT_IN = (
     Backend("oracle", _oracle, boundary=_OURS),
@@ -127,6 +146,14 @@ _BUILT_IN = (
     Backend("cpu-portable", lambda source: _cpu(source, portable=True), boundary=_OURS),
     Backend("cpu-aarch64", _aarch64, platform=_aarch64_platform, emulates="cpu"),
     Backend("ace", _ace, platform=_ace_platform, boundary=_OURS, is_experimental=True),
+    Backend(
+        "cuda",
+        _cuda,
+        is_accelerator=True,
+        families=("mx", "ace", "trit", "det"),
+        platform=_cuda_platform,
+        boundary=_OURS.with_name("cuda.md"),
+    ),
 )
 _known = {backend.name: backend for backend in _BUILT_IN}
 

@@ -1,11 +1,12 @@
 """Private copies of the buffers that a run writes, so that one that fails leaves no mark."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cuda.array import on_host
 from ..signature import Signature
 
 
@@ -36,6 +37,17 @@ def stage(signature: Signature, values: Sequence[Any]) -> list[Any]:
                 )
                 staged[number][...] = given
     return staged
+
+
+def run_on_host(
+    signature: Signature, values: Sequence[Any], run: Callable[[Sequence[Any]], list[Any]]
+) -> list[Any]:
+    """With copies of what lies on a GPU. The results stay on the host."""
+    results = run(copies := [on_host(value) for value in values])
+    for parameter, value, copy in zip(signature.parameters, values, copies, strict=True):
+        if parameter.is_written and copy is not value:
+            value.copy_from(copy)
+    return results
 
 
 def commit(signature: Signature, values: Sequence[Any], staged: Sequence[Any]) -> None:

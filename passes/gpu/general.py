@@ -1,0 +1,110 @@
+"""A contraction by the same float arithmetic as a processor's, for any step and any data."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from xdsl.dialects.builtin import MemRefType, i1, i8, i32
+
+from ...dialects.det import SUBGROUP_SIZE
+from ..builder import Index
+from ..contraction.arithmetic import Arithmetic, RhsReader, Site, settled
+from ..exact import flushed
+from ..shuffles import concatenated
+from ..value import Value
+from .operands import Product, Side
+
+_TILE = 64
+_WIDTH = _TILE // SUBGROUP_SIZE
+_HEIGHT = 16
+_ITEMS = _TILE // _HEIGHT, SUBGROUP_SIZE
+_BY_ROW = [row for row in range(_HEIGHT) for _ in range(_WIDTH)]
+_BY_COLUMN = [*range(_WIDTH)] * _HEIGHT
+
+
+class GeneralProduct:
+    """A group owns a square of the result, and has an item for each of its rows and columns.
+
+    For each block, every item decodes its line into work-group memory, and then takes one step
+    for its own small tile of results, which it holds as a vector.
+    """
+
+    def __init__(self, product: Product, arithmetic: Arithmetic) -> None:
+        self._product, self._arithmetic, self.b = product, arithmetic, product.b
+
+    def build(self, *, only_where_nan: bool) -> None:
+        b, product, arithmetic = self.b, self._product, self._arithmetic
+        groups = [product.batches, product.rows.ceil_div(_TILE), product.columns.ceil_div(_TILE)]
+        shared = [
+            MemRefType(arithmetic.slot_type, [arithmetic.block_size, 2 * _TILE]),
+            MemRefType(i32, [2 * _TILE]),
+            MemRefType(i8, [2 * _TILE]),
+        ]
+        with b.launch(groups, _ITEMS, shared) as ((batch, down, across), (y, x), (*staged, nans)):
+            corner, item = (batch, down * _TILE, across * _TILE), y * SUBGROUP_SIZE + x
+            is_wanted = self._has_nan(corner, item, nans) if only_where_nan else b.constant(1, i1)
+            b.branch(is_wanted, partial(self._run, corner, item, (y * _HEIGHT, x * _WIDTH), staged))
+
+    def _has_nan(self, corner: Sequence[Value], item: Value, nans: Value) -> Value:
+        """NaNs fill whole rows and columns, so one of each shows them all."""
+        b, (batch, row, column), is_row = self.b, corner, item < _TILE
+        row, column = is_row.select(row + item, row), is_row.select(column, column + item - _TILE)
+        number = b.load(self._product.result, batch, row, column, clip=True)
+        b.store(number.ne(number).resize(i8), nans, item)
+        b.barrier()
+        return b.load(nans, 0, lanes=2 * _TILE).bits_as(i32).reduce("ori").ne(0)
+
+    def _run(
+        self, corner: Sequence[Value], item: Value, own: Sequence[Value], staged: Sequence[Value]
+    ) -> None:
+        b, product, (batch, *firsts) = self.b, self._product, corner
+        places = [(batch, firsts[0] + own[0] + row, firsts[1] + own[1]) for row in range(_HEIGHT)]
+        start = concatenated([product.start(*place, lanes=_WIDTH) for place in places])
+        if self._arithmetic.step in ("flush", "pair"):
+            # The first step would do this, but its fast path does not.
+            start = (product.blocks > 0).select(flushed(start), start)
+
+        def run_block(block: Value, sums: Value) -> list[Value]:
+            stage_lhs, stage_rhs = (
+                partial(self._stage, side, (batch, first + item % _TILE, block), item, staged)
+                for side, first in zip(product.sides, firsts, strict=True)
+            )
+            b.barrier()
+            b.branch(item < _TILE, stage_lhs, stage_rhs)
+            b.barrier()
+            return [self._arithmetic.fold_block(self._site(own, staged), lambda: sums)]
+
+        sums = settled(b.fold(product.blocks, [start], run_block)[0])
+        for row, place in enumerate(places):
+            line = sums.shuffle(range(row * _WIDTH, (row + 1) * _WIDTH))
+            b.store(line, product.result, *place, clip=True)
+
+    def _stage(
+        self, side: Side, place: Sequence[Value], item: Value, staged: Sequence[Value]
+    ) -> None:
+        b, arithmetic, (slots, demands) = self.b, self._arithmetic, staged
+        block = arithmetic.prepare(side.factor, side.codes(*place), side.scale(*place))
+        if side.is_left:
+            (decoded,) = arithmetic.lhs_slots(block)
+        else:
+            decoded = arithmetic.rhs_operands(block.cells.resize(i32))[0]
+            decoded = decoded * arithmetic.rhs_factor(block.scale) if block.scale else decoded
+        for slot in range(arithmetic.block_size):
+            b.store(decoded.lane(slot), slots, slot, item)
+        if (demand := block.demand) is not None:
+            b.store(demand.reduce("maxsi") if demand.lanes else demand, demands, item)
+
+    def _site(self, own: Sequence[Value], staged: Sequence[Value]) -> Site:
+        b, (slots, demands), supply = self.b, staged, self._arithmetic.supply
+        row, column = own[0], own[1] + _TILE
+
+        def lhs(slot: Index) -> Value:
+            return b.load(slots, slot, row, lanes=_HEIGHT).shuffle(_BY_ROW)
+
+        def rhs(slot: Value) -> list[Value]:
+            return [b.load(slots, slot, column, lanes=_WIDTH).shuffle(_BY_COLUMN)]
+
+        is_fast = b.constant(1, i1)
+        if supply is not None:
+            lhs_demand = b.load(demands, row, lanes=_HEIGHT).reduce("maxsi")
+            is_fast = lhs_demand + b.load(demands, column, lanes=_WIDTH).reduce("maxsi") <= supply
+        return Site(b, lhs, RhsReader(rhs, 1, None, None), is_fast, _HEIGHT * _WIDTH)
