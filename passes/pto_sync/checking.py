@@ -109,9 +109,16 @@ def proves(function: FuncOp, program: Program) -> bool:
 class PtoCheckSync(ModulePass):
     """Reports each race, hang and misused flag that some arguments would lead to in one core.
 
-    A function is checked together with those that it calls. One without flags runs in program
-    order, and passes. What it cannot decide is an error that says so. Where global accesses are
-    apart only for sensible arguments, it warns and passes.
+    It covers all trip counts, zero included, and both arms of each branch, and changes nothing.
+    An error for a race names both ops, their pipes, the bytes, and the missing flag or barrier.
+    A flag is misused if it is left set, set twice, or given an id above 7.
+
+    A function is checked together with those that it calls. One without flags or buffer tokens
+    runs in program order, and passes. Distinct pointer arguments count as distinct arrays. Races
+    and hangs between cores or blocks are left to a run.
+
+    What it cannot decide is an error that says so. It warns, and passes, where global accesses are
+    apart only if integer arguments are from 0 to 2^31 - 1 and windows lie within their views.
     """
 
     name = "pto-check-sync"

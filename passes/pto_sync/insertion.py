@@ -31,11 +31,18 @@ class PtoInsertSync(ModulePass):
 
     A set comes right after the op that it stands for and a wait right before the op that needs
     it, each moved out of the loops and branches that the other is not in. A flag from one trip
-    to the next is also set at the function's start and waited for at its end. Where trips take
-    turns at several buffers, they take turns at as many ids. A kernel ends with `PIPE_ALL`.
+    to the next is also set near the function's start and waited for at its end, so the result is
+    right for any trip count. Where trips take turns at up to four buffers, they take turns at as
+    many ids. A kernel ends with a `PIPE_ALL` barrier.
 
-    A function that has flags is left alone. Tiles without an address count as distinct buffers,
-    so this pass comes after memory is planned.
+    When two pipes need more than their eight ids at once, neighbouring flags are merged. A
+    `PIPE_ALL` barrier replaces a flag only if that is not enough.
+
+    A function that has flags or buffer tokens is left alone, and may call or be called by
+    functions that get theirs here. Existing barriers stay. Distinct pointer arguments of a kernel
+    count as distinct arrays, and tiles without an address as distinct buffers, so this pass comes
+    after `pto-plan-memory`. It orders one core's pipes: the program must order cores and blocks.
+    A kernel that uses a FIFO needs its peer in the same module.
     """
 
     name = "pto-insert-sync"

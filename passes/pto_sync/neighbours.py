@@ -59,6 +59,7 @@ class Neighbours:
         env.values.update(dict.fromkeys(op.results))
         for value, found in self._handshakes.describe(copy, env, turn):
             if transfer:
+                assert isinstance(found, Tile | View)
                 found = self._as_new(found, transfer, env)
                 actions = [_written_to(action, found) for action in actions]
             env.values[names[value]] = found

@@ -260,7 +260,8 @@ class Paths:
 
     def _hang(self, situation: _Situation, at: Statement | None) -> None:
         heads = _heads(situation.queued)
-        sources = {pipe_of(each.action): pipe_of(SetFlag(each.action[0])) for each in heads}
+        waits = (action for _, action in heads if isinstance(action, WaitFlag))
+        sources = {pipe_of(wait): pipe_of(SetFlag(wait.flag)) for wait in waits}
         pipe = pipe_of(heads[0].action)
         for _ in heads:
             pipe = sources.get(pipe, "")

@@ -102,7 +102,7 @@ def _exact(number: Number, facts: Facts) -> Number:
     """Inside a loop or branch, a value from outside may be known not to have wrapped."""
 
     def plain(atom: Atom) -> Number | None:
-        is_plain = atom.kind == "wrap" and _fits(*atom.operands, facts)
+        is_plain = atom.kind == "wrap" and _fits(atom.operands[0], atom.operands[1], facts)
         return atom.operands[0] if is_plain else None
 
     return replace(number, plain)

@@ -188,10 +188,10 @@ class _Tracer:
         blocks = (block for region in holder.regions for block in region.blocks)
         for op in (op for block in blocks for op in block.ops if self._runs(op)):
             yield op
-            is_call = isinstance(op, CallOp) and depth < len(self._functions)
-            yield from self._reached(
-                callee_of(op, self._functions) if is_call else op, depth + is_call
-            )  # pyright: ignore[reportArgumentType]
+            if isinstance(op, CallOp) and depth < len(self._functions):
+                yield from self._reached(callee_of(op, self._functions), depth + 1)
+            else:
+                yield from self._reached(op, depth)
 
     def _neighbourhood(self) -> Neighbours:
         if self._neighbours is None:

@@ -137,7 +137,7 @@ class _TangledWriter(KernelWriter):
         self.lines.append(head)
         self.integers = [*outer, (first, 0, 2)]
         self.block(before, depth)
-        goes_on = self.value(f"arith.cmpi slt, {first}, {stop} : index")
+        goes_on = self.value(f"arith.cmpi ult, {first}, {stop} : index")
         self.lines += [
             f"scf.condition({goes_on}) {first} : index",
             f"}} do {{ ^b({second}: index):",

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from machine_kernels import kernel
+from machine_kernels import NZ, kernel
 from pto_support import EXAMPLES, RECORDED, run
 from support import assert_same_bits
 from sync_support import (
@@ -40,7 +40,6 @@ _PTOAS_SYNC_OPS = {
 """What ptoas 0.80 inserts."""
 
 
-@pytest.mark.filterwarnings("ignore:.*different bytes only if")
 @pytest.mark.parametrize("name", _PTOAS_SYNC_OPS)
 def test_the_examples_keep_their_bits_with_no_sync_to_spare(name):
     output = inserted(text := without_sync((EXAMPLES / f"{name}.pto").read_text()))
@@ -194,3 +193,25 @@ def test_a_manual_kernel_stays_as_it_is_beside_an_automatic_one():
 def test_a_second_run_changes_nothing():
     for body in (_bare(_HELPER), "tabs %a -> %b\n tabs %b -> %a"):
         assert inserted(once := inserted(kernel(TILES + body))) == once
+
+
+def test_each_core_of_a_function_with_sections_gets_its_own_flags():
+    text = kernel(f"""{TILES}
+        %staged = tile mat, 16x16xf32, {NZ} @ 0
+        %left = tile left, 16x16xf32, {NZ} @ 0
+        %square = part %x %0 %0 16x16
+        {_LOOP}
+          pto.section.cube {{
+            tload %square -> %staged
+            tmov %staged -> %left
+          }}
+          pto.section.vector {{
+            tload %in -> %a
+            tabs %a -> %b
+          }}
+        }}""")
+    output = synchronized(re.sub(r"attributes \{pto.kernel_kind.*?\}", "", text))
+    sections = re.findall(r"pto\.section\.(\w+) \{(.*?)\n *\}", output, re.DOTALL)
+    pipes = {(kind, pipe) for kind, body in sections for pipe in re.findall(r"PIPE_(\w+)", body)}
+    assert pipes == {("cube", "MTE1"), ("cube", "MTE2"), ("vector", "MTE2"), ("vector", "V")}
+    assert output.count("_flag") == sum(body.count("_flag") for _, body in sections)

@@ -40,10 +40,10 @@ def test_inserted_sync_is_enough_whatever_the_arithmetic(seed):
     synchronized(tangled_kernel(seed, size=5), _launches(seed))
 
 
-# The constant 1 stays, since it ends the `while` loops.
+# The constant 1 and `ult` stay, since they end the `while` loops.
 _SUBSTITUTES = {
     r"(?<=EVENT_ID)\d": "012",
-    r"(?<=arith\.cmpi )\w+": ["eq", "ne", "slt", "sge"],
+    r"(?<=arith\.cmpi )(?!ult)\w+": ["eq", "ne", "slt", "sge"],
     r"(?<=arith\.constant )[023](?= : index)": "0123",
     r"(?<=arith\.constant )\d+(?= : i64)": ["0", "512", "1024", "4096"],
     r"(?<=[ ,])%[nmp]\b(?!:)": ["%n", "%m", "%p"],
