@@ -17,6 +17,7 @@ SUITES = (
     "trit",
     "untuned",
     "interfaces",
+    "checkpoints",
     "host",
     "peers",
 )

@@ -37,10 +37,11 @@ def convert(
     *,
     layout: str | None = None,
     swizzled: bool = False,
+    swizzled_source: bool = False,
     progress: Progress | None = None,
 ) -> Converted:
     """Writes a .safetensors or .gguf file, or else a folder with the shards of the source."""
-    with Checkpoint(source) as checkpoint:
+    with Checkpoint(source, swizzled=swizzled_source) as checkpoint:
         destination = Destination(Path(output), checkpoint)
         conversion = _Conversion(
             checkpoint, destination, recipe or Recipe(), selection or Selection(), layout, swizzled
@@ -94,8 +95,9 @@ class _Conversion:
 
     def _read_config(self) -> dict[str, Any] | None:
         config = read_config(self.checkpoint.path)
-        if config and config.get(QUANTIZATION):
-            message = f"expected a model that is not yet quantized, found {QUANTIZATION!r}"
+        if config is not None and (config.get(QUANTIZATION) or self.checkpoint.packings):
+            # One configuration could not describe both quantizations.
+            message = "expected a model that is not yet quantized; name its weights' file instead"
             raise CheckpointError(self.checkpoint.path / CONFIG, message)
         return config
 
@@ -193,5 +195,7 @@ class _Conversion:
             yield "tensors keep their names, and no model description is made for the other format"
         if self.config is not None and self.layout != "compressed-tensors":
             yield f"transformers does not load a model in the layout {self.layout}"
+        elif self.config and self.scales and any(".experts." in name for name in self.scales):
+            yield "transformers 5.27 ignores the tensor scales of NVFP4 experts, and misreads them"
         if omitted := self.destination.companions.omitted:
             yield f"not copied, as other weights or links: {', '.join(map(str, omitted))}"

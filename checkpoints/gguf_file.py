@@ -8,6 +8,7 @@ import math
 import os
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from io import BufferedReader, FileIO
 from pathlib import Path
@@ -79,8 +80,10 @@ class _Cursor:
     def value(self) -> str | bytes:
         start, type, count = self.stream.tell(), self.number(4), 1
         if type == _STRING:
-            return self.take(self.number(8)).decode(errors="surrogateescape")
-        if type == _ARRAY:
+            with suppress(UnicodeDecodeError):
+                return self.take(self.number(8)).decode()
+            count = 0
+        elif type == _ARRAY:
             type = self.number(4)
             count = self.string_count() if type == _STRING else self.number(8)
         if type == _STRING:
@@ -202,5 +205,5 @@ def _aligned(offset: int, alignment: int) -> int:
 
 
 def _string(text: str) -> bytes:
-    data = text.encode(errors="surrogateescape")
+    data = text.encode()
     return struct.pack("<Q", len(data)) + data

@@ -23,6 +23,12 @@ _INPUTS_FIRST = {
 }
 """By rank, the types of model whose weights are [..., inputs, outputs]."""
 
+_TIED_HEADS = (
+    *("lm_head", "lm_head.decoder", "cls.predictions.decoder"),
+    *("proj_out", "vocab_projector", "output_projection"),
+)
+"""Linear modules that may share the embedding's weight, and then have no tensor in the file."""
+
 _COMPRESSED_FORMATS = {
     "mxfp8_e4m3": "mxfp8-quantized",
     "mxfp6_e2m3": "mxfp6-pack-quantized",
@@ -78,8 +84,7 @@ def quantization_config(
         for name, entry in entries.items()
         if name.endswith(".weight") and len(entry.shape) == 2
     }
-    # A head that is tied to the embedding has no tensor of its own.
-    modules.setdefault("lm_head", False)
+    modules = dict.fromkeys(_TIED_HEADS, False) | modules
     weights = {
         "type": "float",
         "num_bits": block.element.bits,

@@ -1,6 +1,7 @@
 """`t81-quantize`: convert a checkpoint to an MX format, or measure what that would lose."""
 
 import argparse
+import gc
 import os
 from collections.abc import Callable, Collection, Sequence
 
@@ -8,6 +9,8 @@ from ..dialects.formats import BLOCK_FORMATS, ROUNDINGS, SCALE_RULES
 from .command import run_command
 
 LAYOUT_NAMES = ("native", "compressed-tensors", "modelopt", "gpt-oss", "gpt-oss-original", "gguf")
+
+_OBJECTS_PER_COLLECTION = 30_000
 
 _EXAMPLES = """examples:
   t81-quantize model/ -o model-mxfp4/
@@ -20,6 +23,9 @@ Exit status: 0 success; 1 bad input or a failed write; 2 bad usage."""
 def main(argv: Sequence[str] | None = None) -> int:
     def run() -> None:
         options = _parse(argv)
+        if argv is None:
+            # A comparison compiles dozens of programs, whose garbage would pile up.
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
         # Imported here so that `--help` is quick and Ctrl-C is already quiet while NumPy loads.
         from .quantize_driver import run_quantize
 
@@ -87,6 +93,7 @@ def _option_parser() -> argparse.ArgumentParser:
     add("--axis", metavar="N", type=int, help="that blocks run along; by default the inputs' axis")
     add("--layout", metavar="NAME", choices=LAYOUT_NAMES, help=f"among {', '.join(LAYOUT_NAMES)}")
     add("--swizzle", action="store_true", help="stores scales in tiles of 128x4")
+    add("--swizzled-input", action="store_true", help="says that the input's MX scales are so")
     add("--report", metavar="FILE.json", help="gets every tensor's figures")
     add("--plot", metavar="FILE", type=_picture, help="draws them, as .png, .svg or .pdf")
     add("-q", "--quiet", action="store_true", help="prints only the totals")

@@ -38,6 +38,7 @@ def run_quantize(options: argparse.Namespace) -> None:
                     selection,
                     layout=options.layout,
                     swizzled=options.swizzle,
+                    swizzled_source=options.swizzled_input,
                     progress=progress,
                 )
                 closing.append(f"Wrote {options.output}: {size_text(nbytes)}, layout {layout}")
