@@ -115,7 +115,7 @@ class PtoCheckSync(ModulePass):
 
     A function is checked together with those that it calls. One without flags or buffer tokens
     runs in program order, and passes. Distinct pointer arguments count as distinct arrays. Races
-    and hangs between cores or blocks are left to a run.
+    and hangs between cores or blocks, and uses of a tile after its `tfree`, are left to a run.
 
     What it cannot decide is an error that says so. It warns, and passes, where global accesses are
     apart only if integer arguments are from 0 to 2^31 - 1 and windows lie within their views.
