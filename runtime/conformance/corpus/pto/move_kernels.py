@@ -150,11 +150,11 @@ class MoveKernel(Writer):
         function = self.function(attributes=kind)
         return f'module attributes {{pto.target_arch = "{self.target}"}} {{\n{function}}}\n'
 
-    def surround(self, memory: str) -> None:
-        """Fills what is used of a memory with noise first, and stores all of it last."""
+    def surround(self, memory: str, words: Array | None = None) -> None:
+        """Fills what is used of a memory first, by default with noise, and stores it last."""
         body, self.lines = self.lines, []
-        shape = self._ends[memory] // 512, 128
+        shape = (self._ends[memory] if words is None else words.nbytes) // 512, 128
         whole = self.tile(memory, "i32", shape, at=0)
-        self.op("tload", [self.view("i32", shape)], whole)
+        self.op("tload", [self.view("i32", shape, data=words)], whole)
         self.lines += body
         self.keep(whole, "i32", shape)

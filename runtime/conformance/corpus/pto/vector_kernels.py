@@ -166,12 +166,7 @@ class VectorKernel(MoveKernel):
 
     def enclose(self) -> None:
         """Loads the image first, and stores it to the last argument at the end."""
-        body, self.lines = self.lines, []
-        shape, words = (self.end // _LINE, _LINE // 4), self.image[: self.end].view(np.uint32)
-        whole = self.tile("vec", "i32", shape, at=0)
-        self.op("tload", [self.view("i32", shape, data=words)], whole)
-        self.lines += body
-        self.keep(whole, "i32", shape)
+        self.surround("vec", self.image[: self.end].view(np.uint32))
 
 
 class Trial(NamedTuple):
