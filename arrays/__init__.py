@@ -10,4 +10,14 @@ from .devices import to_device, to_host
 from .elements import decode, encode
 from .products import matmul
 
-__all__ = ["Fault", "MXArray", "decode", "dequantize", "encode", "matmul", "quantize", "to_device", "to_host"]
+__all__ = [
+    "Fault",
+    "MXArray",
+    "decode",
+    "dequantize",
+    "encode",
+    "matmul",
+    "quantize",
+    "to_device",
+    "to_host",
+]

@@ -25,11 +25,7 @@ def check_choice(what: str, choices: Collection[str], found: str) -> None:
 
 def wide_float(dtype: DTypeLike) -> str:
     """The MLIR type. float64 is refused, since going through f32 would round twice."""
-    name = (
-        "bfloat16"
-        if isinstance(dtype, str) and dtype == "bfloat16"
-        else np.dtype(dtype).type.__name__
-    )
+    name = dtype if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype).name
     if name not in _WIDE_FLOATS:
         raise Fault("value", f"expected a type among {', '.join(_WIDE_FLOATS)}, found {name}")
     return _WIDE_FLOATS[name]

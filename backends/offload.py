@@ -4,7 +4,8 @@ The host's part of a program is compiled as for `cpu`, and has the same frame. F
 the device it calls the *service* with the address of a request: a word that says what is wanted,
 and then words to read and to fill. The service returns nonzero if it has failed.
 
-Every buffer then has an owner that the service made: a count of references, and the address.
+Every buffer then has an owner that the service made: a count of references, and the address. An
+argument has none; in its place, 1 says that it lies on the device, aligned, and can be read there.
 """
 
 from enum import IntEnum
@@ -21,7 +22,7 @@ class Request(IntEnum):
     ALLOCATE = 0
     """(bytes, whether to clear them)"""
     UPLOAD = 1
-    """(address, bytes, whether the copy may be written)"""
+    """(address, bytes)"""
     DOWNLOAD = 2
     """(address, bytes, whether the host itself reads the copy)"""
     WRITE_BACK = 3

@@ -1,17 +1,14 @@
 """How an emitter finds the rule for an op."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 from xdsl.ir import Operation
 
 from ..dialects.diagnostics import ProgramError
 from ..dialects.locations import position_of
 
-_Rule = TypeVar("_Rule")
 
-
-def find_rule(rules: Mapping[type, _Rule], op: Operation) -> _Rule:
+def find_rule[Found](rules: Mapping[type, Found], op: Operation) -> Found:
     """That of the op's class, or of its nearest base that has one."""
     for base in type(op).__mro__:
         if base in rules:

@@ -38,7 +38,7 @@ class Case:
     measure: Callable[[], Measurement]
     target: Target | None = None
 
-    def aiming(self, **bounds: float) -> "Case":
+    def aiming(self, **bounds: float) -> Case:
         return Case(self.name, self.measure, Target(**bounds))
 
 

@@ -94,7 +94,7 @@ class Entry(Slot):
                 done += count
         return data
 
-    def part(self, index: int, count: int) -> "Entry":
+    def part(self, index: int, count: int) -> Entry:
         """One of `count` equal parts of the bytes."""
         size = self.nbytes // count
         offset = self.offset + index * size

@@ -178,7 +178,7 @@ def decode(entry: Entry) -> NDArray[Any]:
     try:
         blocks = entry.read().reshape(-1, _types()[entry.type].nbytes)
         return dequantize(blocks, GGMLQuantizationType[entry.type]).reshape(entry.shape)
-    except (NotImplementedError, ValueError):
+    except NotImplementedError, ValueError:
         raise entry.error("a type that the gguf package decodes", entry.type) from None
 
 

@@ -39,7 +39,7 @@ def read_shard(path: Path, file: FileIO) -> Shard:
         try:
             type, shape, (begin, end) = fields["dtype"], fields["shape"], fields["data_offsets"]
             TYPES[type]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             message = f"expected a known dtype for {name!r}, found {fields!r:.200}"
             raise CheckpointError(path, message) from None
         offset = _LENGTH_BYTES + length + begin

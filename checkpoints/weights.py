@@ -41,7 +41,7 @@ class Loss:
     clipped: int = 0
     """Elements beyond the largest magnitude that their block's scale allows."""
 
-    def __add__(self, other: "Loss") -> "Loss":
+    def __add__(self, other: Loss) -> Loss:
         return Loss(
             *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )

@@ -18,3 +18,8 @@ DIALECTS = lazily(
     __package__,
     {"ace": ".ace:ACE", "det": ".det:Det", "mx": ".mx:MX", "pto": ".pto:PTO", "trit": ".trit:TRIT"},
 )
+
+EXTENDED = lazily(
+    __package__, {"arith": ".upstream.arith:ARITH", "linalg": ".upstream.linalg:LINALG"}
+)
+"""These stand in for xDSL's in our own contexts. A plug-in cannot replace a dialect."""

@@ -1,12 +1,13 @@
 """How immutable values are held in buffers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     IntegerType,
+    MemRefElementTypeInterface,
     MemRefType,
     ShapedType,
     TensorType,
@@ -36,6 +37,11 @@ def narrow_format(element_type: Attribute) -> NumberFormat | None:
     return _NARROW_BY_TYPE.get(str(element_type))
 
 
+def memref_of(element: Attribute, shape: Iterable[int]) -> MemRefType:
+    """The type's own verifier refuses an element that no buffer can hold."""
+    return MemRefType(cast(MemRefElementTypeInterface, element), shape)
+
+
 def held_as(element_type: Attribute) -> Attribute:
     """A tensor's element type inside a buffer: signless, with narrow floats as bytes."""
     if isa(element_type, IntegerType):
@@ -51,7 +57,7 @@ def part_types(value_type: Attribute) -> tuple[MemRefType, ...]:
     if isinstance(value_type, StoredType):
         return value_type.part_types()
     assert isa(value_type, TensorType)
-    return (MemRefType(held_as(value_type.element_type), value_type.get_shape()),)
+    return (memref_of(held_as(value_type.element_type), value_type.get_shape()),)
 
 
 def part_shapes(value_type: Attribute, shape: Sequence[Any]) -> Sequence[Sequence[Any]]:

@@ -1,18 +1,14 @@
 """Finds the ops inside an op."""
 
-from typing import TypeVar
-
 from xdsl.ir import Operation
 
-_Op = TypeVar("_Op", bound=Operation)
 
-
-def ops_in(root: Operation, kind: type[_Op] = Operation) -> list[_Op]:
+def ops_in[Op: Operation](root: Operation, kind: type[Op] = Operation) -> list[Op]:
     """Those of this kind, `root` included, in the order of `Operation.walk`.
 
     That passes each op up through three generators for each level of nesting, which is slow.
     """
-    found: list[_Op] = []
+    found: list[Op] = []
     pending, op = list[Operation](), root
     while True:
         # The metaclass of ops makes `isinstance` slow.

@@ -11,10 +11,12 @@ from xdsl.utils.hints import isa
 from ..dialects import det
 from ..dialects.diagnostics import ProgramError
 from ..dialects.storage import held_as, shape_of
+from ..dialects.upstream.arith import ScalingExtFOp, ScalingOp, ScalingTruncFOp
 from ..dialects.values import Stored
 from .buffers import expect_shape
 from .engine import Binder, Kernel
 from .lanewise import ROWS, bitcast_kernel, row_kernel
+from .scaling import scaled
 
 _PREDICATES = {"cmpi": arith.CMPI_COMPARISON_OPERATIONS, "cmpf": arith.CMPF_COMPARISON_OPERATIONS}
 _MOVES = ("select", "bitcast")
@@ -31,6 +33,12 @@ def _bind(op: Operation) -> Kernel:
     else:
         kernel = row_kernel(_row_key(mnemonic, op), source, target)
     return partial(_on_tensors, kernel) if isinstance(target, TensorType) else kernel
+
+
+def _bind_scaling(op: ScalingOp) -> Kernel:
+    op.formats()
+    kernel = partial(scaled, op)
+    return partial(_on_tensors, kernel) if isinstance(op.result.type, TensorType) else kernel
 
 
 def _row_key(mnemonic: str, op: Operation) -> str:
@@ -89,3 +97,4 @@ def _on_tensors(kernel: Kernel, *operands: Any) -> Stored:
 
 
 BINDERS: dict[str, Binder] = {f"arith.{key.split()[0]}": _bind for key in (*ROWS, "bitcast")}
+BINDERS.update(dict.fromkeys((ScalingExtFOp.name, ScalingTruncFOp.name), _bind_scaling))

@@ -1,14 +1,14 @@
 """What IEEE arithmetic in NumPy leaves out: the one NaN, bf16, and rounding a sum only once."""
 
 import math
-from typing import Any, TypeAlias, cast
+from typing import Any
 
 import numpy as np
 
 from ..dialects.formats import F32, F64
 from ..dialects.values import DTYPES
 
-Lanes: TypeAlias = Any
+type Lanes = Any
 """A NumPy scalar, or an array of them."""
 
 _ONE_NAN = {
@@ -21,7 +21,7 @@ def select(mask: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
     """`np.where`, except that scalars stay scalars."""
     if mask.ndim == 0:
         return if_true if mask else if_false
-    return cast(Lanes, np.where(mask, if_true, if_false))
+    return np.where(mask, if_true, if_false)
 
 
 def with_one_nan(x: Lanes) -> Lanes:
@@ -92,7 +92,9 @@ def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
         return add_to_f32(a.astype(np.float64) * b, c)
     if c.ndim == 0:
         return np.float64(_fma_f64(a.item(), b.item(), c.item()))
-    return np.array(list(map(_fma_f64, a.tolist(), b.tolist(), c.tolist())), np.float64)
+    return np.array(
+        list(map(_fma_f64, a.tolist(), b.tolist(), c.tolist(), strict=True)), np.float64
+    )
 
 
 def _fma_f64(a: float, b: float, c: float) -> float:

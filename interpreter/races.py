@@ -41,7 +41,7 @@ class _History:
             self._numbers = np.zeros((3, self.byte_count // self.cell_bytes), np.uint32)
         return self._numbers[:, start // self.cell_bytes : stop // self.cell_bytes]
 
-    def place(self, first_byte: int, element_bytes: int) -> "Place":
+    def place(self, first_byte: int, element_bytes: int) -> Place:
         """Splits the cells, if need be, until each of these elements is made of whole ones."""
         finer = math.gcd(self.cell_bytes, first_byte, element_bytes)
         if self._numbers is not None and finer < self.cell_bytes:
@@ -57,7 +57,7 @@ class Place(NamedTuple):
     first_byte: int
     element_bytes: int
 
-    def window(self, offset: int, element_bytes: int) -> "Place":
+    def window(self, offset: int, element_bytes: int) -> Place:
         return self.history.place(self.first_byte + offset, element_bytes)
 
 

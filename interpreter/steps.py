@@ -96,7 +96,8 @@ def _products_stay_normal(lhs: Numbers, rhs: Numbers) -> bool:
     """Whether every product is zero, or within f32's normal range."""
     magnitudes = np.abs(lhs), np.abs(rhs)
     least = math.prod(each.min(initial=np.inf, where=each > 0) for each in magnitudes)
-    return least >= 2.0**F32.emin and math.prod(each.max() for each in magnitudes) <= F32.max_value
+    greatest = math.prod(each.max() for each in magnitudes)
+    return bool(least >= 2.0**F32.emin and greatest <= F32.max_value)
 
 
 def _fuse(acc: Accumulator, a: Group, b: Group) -> Accumulator:

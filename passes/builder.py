@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, IntAttr, MemRefType, StringAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ..dialects import det
-from ..dialects.storage import part_types, shape_of
+from ..dialects.storage import memref_of, part_types, shape_of
 from .value import Operand, Value
 
 Index = Value | int
@@ -157,7 +157,7 @@ class Builder:
     @staticmethod
     def buffer_type(element: Attribute, shape: Sequence[Index]) -> MemRefType:
         sizes = [size.known if isinstance(size, Value) else size for size in shape]
-        return MemRefType(element, [DYNAMIC_INDEX if size is None else size for size in sizes])
+        return memref_of(element, [DYNAMIC_INDEX if size is None else size for size in sizes])
 
     def alloc(self, element: Attribute, shape: Sequence[Index]) -> Value:
         return self.alloc_as(self.buffer_type(element, shape), shape)
@@ -336,7 +336,7 @@ def _flags(**flags: bool) -> dict[str, Attribute]:
 def replace(op: Operation, values: Sequence[Value]) -> None:
     """Erases `op`. Its users take `values`, which take its results' names."""
     for result, value in zip(op.results, values, strict=True):
-        if value.ssa.name_hint is None and isinstance(value.ssa.owner, Operation):
+        if not value.ssa.name_hint and isinstance(value.ssa.owner, Operation):
             value.ssa.name_hint = result.name_hint
         result.replace_all_uses_with(value.ssa)
     op.detach()

@@ -1,8 +1,16 @@
 """From narrow codes to numbers, and between packed and unpacked codes, as `det` ops."""
 
-from xdsl.dialects.builtin import f16, f32, i8, i16, i32
+from xdsl.dialects.builtin import f16, f32, f64, i8, i16, i32, i64
 
-from ..dialects.formats import F16, F32, ElementFormat, ExponentFormat, IntegerFormat, NumberFormat
+from ..dialects.formats import (
+    F16,
+    F32,
+    ElementFormat,
+    ExponentFormat,
+    FloatFormat,
+    IntegerFormat,
+    NumberFormat,
+)
 from .value import Value
 
 F32_SIGN = 1 << 31
@@ -62,23 +70,26 @@ def decode(codes: Value, number: NumberFormat) -> Value:
     return bits.bits_as(f16).cast("extf", f32) * 2.0 ** (F16.bias - number.bias)
 
 
-def read_cell(word: Value, lowest_bit: int, element: ElementFormat) -> Value:
-    """An element as an f32, short of the factor `missing_factor`.
+def read_cell(
+    word: Value, lowest_bit: int, element: ElementFormat, wide: FloatFormat = F32
+) -> Value:
+    """An element as an f32 or an f64, short of the factor `missing_factor`.
 
-    A float's fields are only moved into an f32's, which takes three instructions.
+    A float's fields are only moved into the wide type's, which takes three instructions.
     """
-    on_top = word << (32 - element.bits - lowest_bit)
+    on_top, target = word << (32 - element.bits - lowest_bit), f32 if wide is F32 else f64
     if isinstance(element, IntegerFormat):
-        return on_top.apply("shrsi", 32 - element.bits).cast("sitofp", f32)
-    shift = F32.fraction_bits - element.fraction_bits
-    bits = on_top.apply("shrsi", F32.exponent_bits - element.exponent_bits)
+        return on_top.apply("shrsi", 32 - element.bits).cast("sitofp", target)
+    fraction_bits = 31 - wide.exponent_bits
+    shift = fraction_bits - element.fraction_bits
+    bits = on_top.apply("shrsi", wide.exponent_bits - element.exponent_bits)
     bits = bits & (F32_SIGN | element.magnitude_mask << shift)
     if element.specials == "ieee":
         infinity = (element.max_code + 1) << shift
-        bits = (bits & infinity).eq(infinity).select(bits | F32_INF, bits)
-    return bits.bits_as(f32)
+        bits = (bits & infinity).eq(infinity).select(bits | F32_SIGN - (1 << fraction_bits), bits)
+    return (bits if wide is F32 else bits.resize(i64) << 32).bits_as(target)
 
 
-def missing_factor(element: ElementFormat) -> float:
+def missing_factor(element: ElementFormat, wide: FloatFormat = F32) -> float:
     is_integer = isinstance(element, IntegerFormat)
-    return 2.0 ** (element.unit_exponent if is_integer else F32.bias - element.bias)
+    return 2.0 ** (element.unit_exponent if is_integer else wide.bias - element.bias)

@@ -24,8 +24,10 @@ from ..dialects import det
 from ..dialects.diagnostics import ProgramError
 from ..dialects.locations import position_of
 from ..dialects.storage import held_as, is_stored
+from ..dialects.upstream.arith import ScalingOp
 from ..dialects.walks import ops_in
 from .builder import Builder, replace
+from .scaling import lower_scaling
 from .tensors import map_elements
 from .value import Value
 
@@ -112,6 +114,8 @@ def _compute(op: Operation, element: Attribute, *operands: Value) -> Value:
     mnemonic, b = op.name.removeprefix("arith."), operands[0].builder
     for operand in operands:
         det.expect_lane_type(operand.type)
+    if isinstance(op, ScalingOp):
+        return lower_scaling(op, *operands)
     if isinstance(op, arith.SelectOp):
         return operands[0].select(*operands[1:])
     if isinstance(op, arith.BitcastOp):

@@ -1,6 +1,7 @@
 """Expansion of the ops that a processor lacks into those that every one has."""
 
 import math
+from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, bf16, f16, f32, i8, i16, i32
@@ -22,16 +23,19 @@ from .value import Value
 _MAX_SPELLED_OUT = 1 << 16
 
 
+@dataclass(frozen=True)
 class DetExpandOps(MachinePass):
     """Spells out in simpler ops what the machine has no instruction for.
 
     That is always `det.exp`, `det.log`, `det.rsqrt`, `det.pow`, bf16 conversions, float reductions
     and the shape checks of `det.seal`; without `half`, f16 conversions; and without `byte_ops`,
     `det.pair_dot` and `det.lookup`. A large constant that repeats one number becomes a loop,
-    which keeps it out of the object code.
+    which keeps it out of the object code. `keep_lookups` is for a GPU, which lacks only the dot.
     """
 
     name = "det-expand-ops"
+
+    keep_lookups: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         machine, indexing = self.machine, Indexing()
@@ -42,6 +46,8 @@ class DetExpandOps(MachinePass):
         for each in ops_in(op):
             if isinstance(each, det.SealOp) and indexing.may_fault(each):
                 _check_parts(Builder(each), each)
+            elif self.keep_lookups and isinstance(each, det.LookupOp):
+                continue
             elif (expanded := _expand(each, machine)) is not None:
                 replace(each, [expanded])
 

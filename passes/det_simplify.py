@@ -73,7 +73,7 @@ def _drop_unchanged_results(op: det.ForOp | scf.IfOp) -> None:
         return [value for number, value in enumerate(values) if number not in known]
 
     for terminator in yields:
-        terminator.operands = others(terminator.operands)
+        terminator.set_operands(others(terminator.operands))
     for number, value in known.items() if carried else ():
         assert carried is not None
         carried[number].replace_all_uses_with(value)

@@ -33,11 +33,11 @@ class DetThreadLoops(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         dependence = Dependence(op)
         for loop in ops_in(op, det.ParallelOp):
-            loop.operands = loop.counts
+            loop.set_operands(loop.counts)
             is_large = _most_work(loop, Indexing()) >= 2 * WORK_PER_THREAD
             if is_large and dependence.is_independent([loop], loop.body.block.args):
                 estimate = _Estimate(loop)
-                loop.operands = [*loop.counts, estimate.b.index(estimate.work(loop)).ssa]
+                loop.set_operands([*loop.counts, estimate.b.index(estimate.work(loop)).ssa])
 
 
 def counts_of(op: Operation) -> list[SSAValue]:

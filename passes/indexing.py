@@ -1,7 +1,5 @@
 """Index arithmetic as polynomials, from which to prove sizes equal and accesses in bounds."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

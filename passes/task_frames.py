@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from ..dialects import det
@@ -35,7 +35,9 @@ class Frames:
     def allocate(self) -> None:
         """Places the buffers, now that their slots are counted."""
         for value_type, alloc in self._allocs.items():
-            alloc.operands = [self._count.ssa, self.outer.index(len(self._slots[value_type])).ssa]
+            alloc.set_operands(
+                [self._count.ssa, self.outer.index(len(self._slots[value_type])).ssa]
+            )
             self.outer.place(alloc)
 
     def _place(self, value: SSAValue) -> list[Value]:
@@ -43,7 +45,7 @@ class Frames:
         if value.type not in self._allocs:
             shape = [DYNAMIC_INDEX, DYNAMIC_INDEX, *([lanes] if lanes else [])]
             self._allocs[value.type] = det.AllocOp.create(
-                result_types=[MemRefType(det.element_of(value.type), shape)],
+                result_types=[Builder.buffer_type(det.element_of(value.type), shape)],
                 location=outer.location,
             )
         slots = self._slots.setdefault(value.type, {})

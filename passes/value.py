@@ -1,7 +1,5 @@
 """SSA values with Python's operators, so that a lowering reads like its formula."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 

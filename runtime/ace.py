@@ -1,7 +1,5 @@
 """The `ace` back end: C with ACE's intrinsics, built by the system's compiler into a library."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import shlex

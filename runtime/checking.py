@@ -1,7 +1,5 @@
 """Compares runs of one program: on two back ends, or before and after each pass."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple

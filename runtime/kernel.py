@@ -1,10 +1,9 @@
 """A compiled program, called with users' values."""
 
-from __future__ import annotations
-
 import operator
 import os
-from typing import TYPE_CHECKING, Any, TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 from ..dialects.pto_machine.cores import MAX_BLOCKS
 from ..dialects.source.text import read_source
@@ -12,6 +11,7 @@ from .binding import bind
 from .dtypes import public_dtype
 from .engine import Engine, load_engine, thread_count
 from .float_mode import default_float_mode
+from .governance.registry import Backend, find_backend
 from .mxarray import MXArray
 from .signature import Parameter
 from .source import Source
@@ -19,10 +19,9 @@ from .source import Source
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-    from .governance.registry import Backend
     from .governance.terms import PolicyOrPath
 
-Program: TypeAlias = "str | os.PathLike[str] | ModuleOp | Source"
+type Program = str | os.PathLike[str] | ModuleOp | Source
 
 
 def compile(
@@ -52,7 +51,8 @@ def compile(
         from .governance.terms import governed
 
         backend = governed(backend, policy=policy, fallback=fallback, timeout=timeout)
-    return Kernel(load_engine(source, backend), threads)
+    backend = find_backend(backend)
+    return Kernel(load_engine(source, backend), threads, origin=(source, backend))
 
 
 def block_count(blocks: int) -> int:
@@ -92,16 +92,39 @@ class Kernel:
     """Takes one value for each argument, by position or by name, and may be shared by threads.
 
     It returns `None`, the one result, or a tuple of them. Buffers are written in place.
+
+    A pickle holds the program and its options but no code, so it suits any processor.
     """
 
-    def __init__(self, engine: Engine, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        threads: int | None = None,
+        *,
+        origin: tuple[Source, Backend] | None = None,
+    ) -> None:
         self.signature = engine.signature
         self.threads = thread_count(threads)
-        self._engine = engine
+        self._engine, self._origin, self._takes_every_core = engine, origin, threads is None
+
+    @cached_property
+    def _engine(self) -> Engine:
+        """A copy loads at its first call. An error while unpickling would break a process pool."""
+        return load_engine(*cast(tuple[Source, Backend], self._origin))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        if self._origin is None:
+            raise TypeError("only a kernel that compile() gave can be pickled")
+        return self._origin, self.signature, None if self._takes_every_core else self.threads
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._origin, self.signature, threads = state
+        self.threads, self._takes_every_core = thread_count(threads), threads is None
 
     def cancel(self) -> None:
         """From another thread, ends the calls in progress with a `cancelled` fault."""
-        self._engine.cancel()
+        if "_engine" in vars(self):
+            self._engine.cancel()
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         values, copied, overlapping = bind(self.signature, positional, named)

@@ -28,7 +28,7 @@ class FrozenParts(tuple[NDArray[Any], ...]):
     def __new__(cls, parts: Iterable[NDArray[Any]], words: list[int] | None = None) -> Self:
         """`words` saves asking NumPy for the addresses, which is slow."""
         frozen = super().__new__(cls, parts)
-        if frozen and type(frozen[0]) is DeviceArray:
+        if frozen and type(cast(object, frozen[0])) is DeviceArray:
             # Its address must never pass for one of the host's.
             return cast(Self, tuple(frozen))
         frozen.words = words or [word for part in frozen for word in buffer_words(part)]

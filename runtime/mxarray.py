@@ -1,7 +1,5 @@
 """The block-scaled array that users hold."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence

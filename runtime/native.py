@@ -1,7 +1,5 @@
 """The engine of compiled back ends: code from the cache or the compiler, and its launch."""
 
-from __future__ import annotations
-
 import pickle
 from array import array
 from collections.abc import Callable, Sequence

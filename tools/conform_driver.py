@@ -119,7 +119,7 @@ def _print_matrix(survey: Survey) -> None:
         rows.append([backend.name + " (emulated)" * bool(backend.emulates), *cells, str(calls)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
     print()
 
 

@@ -11,7 +11,6 @@ from importlib.metadata import version
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.frontend import get_all_frontends
 from xdsl.passes import ModulePass
-from xdsl.universe import Universe
 from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ShrinkException
 from xdsl.xdsl_opt_main import xDSLOptMain
@@ -58,7 +57,7 @@ class OptDriver(xDSLOptMain):
             self.register_pass(name, partial(keeping_bits_and_faults, self.available_passes[name]))
 
     def register_all_targets(self) -> None:
-        self._load_target = Universe.get_multiverse().all_targets | {
+        self._load_target = self.multiverse.all_targets | {
             "mlir": lambda: SourceTarget,
             "llvm": lambda: LLVMTarget,
             "asm": lambda: AssemblyTarget,

@@ -1,7 +1,5 @@
 """A value for each argument, from `--arg`, `--inputs`, `--size` and `--random`, in that order."""
 
-from __future__ import annotations
-
 import argparse
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from .npz import write_npz
 from .output_file import write_output
 from .run_arguments import gather_arguments
 
-_Result = TypeVar("_Result")
 _NOT_THE_PROGRAMS = ("denied", "unavailable", "timeout")
 """Kinds of fault that the oracle would not share."""
 
@@ -92,7 +91,7 @@ def compare_trace_files(expected_path: str, found_path: str) -> None:
     print(f"the traces agree{steps}: {found.hash}")
 
 
-def _timed(work: Callable[[], _Result]) -> tuple[_Result, float]:
+def _timed[Result](work: Callable[[], Result]) -> tuple[Result, float]:
     start = time.perf_counter()
     return work(), time.perf_counter() - start
 

@@ -38,7 +38,7 @@ def _accumulator(format: str) -> str:
 def _plain_product(formats: tuple[str, str], ranks: tuple[int, int], profile: str) -> Product:
     if _accumulator(formats[0]) != _accumulator(formats[1]):
         raise Fault("value", f"expected bytes or bf16 on both sides, found {' and '.join(formats)}")
-    lhs, rhs = map(tensor_type, ranks, formats)
+    lhs, rhs = map(tensor_type, ranks, formats, strict=True)
     types = f"{lhs}, {rhs} -> {tensor_type(ranks[0], _accumulator(formats[0]))}"
     return Product(
         f'%c = ace.matmul %a, %b {{profile = "{profile}"}} : {types}', {"a": lhs, "b": rhs}

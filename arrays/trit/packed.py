@@ -1,7 +1,5 @@
 """The packed array that users hold, and the ways into and out of it."""
 
-from __future__ import annotations
-
 import math
 import operator
 from functools import cache

@@ -1,7 +1,5 @@
 """The function that users call, and the one through which the runtime calls that."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
@@ -127,7 +125,7 @@ class Entry:
     def add_signature(self, lines: Lines, ending: str) -> None:
         lines.add(f"int {self.symbol}(")
         for public, c_types in self._parameters():
-            declarations = ", ".join(map(declare, c_types, public.names))
+            declarations = ", ".join(map(declare, c_types, public.names, strict=True))
             lines.add(f"    {declarations},  {comment(str(public.type))}")
         lines.add(f"    t81_status *status){ending}")
 
@@ -185,7 +183,12 @@ class Entry:
         lines.add("")
         with lines.braces(f"bool {ENTRY_SYMBOL}(int64_t *frame)"):
             for public in (*self.arguments, *self.results):
-                lines.add(*(f"{each};" for each in map(declare, public.c_types(), public.names)))
+                lines.add(
+                    *(
+                        f"{each};"
+                        for each in map(declare, public.c_types(), public.names, strict=True)
+                    )
+                )
             for public in self.arguments:
                 for name, word in zip(public.names, public.pick(words(public)), strict=True):
                     lines.add(f"memcpy(&{name}, &{word}, sizeof {name});")

@@ -1,7 +1,5 @@
 """The state of one C function under construction: values, references and faults."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 

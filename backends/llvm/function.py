@@ -1,7 +1,5 @@
 """The state of one LLVM function under construction: values, faults and references."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any

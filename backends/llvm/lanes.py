@@ -131,7 +131,7 @@ def _emit_select(f: FunctionEmitter, op: det.SelectOp) -> None:
     f[op.result] = f.b.select(*f.flat(*op.operands))
 
 
-def _shuffle(b: IRBuilder, first: IRValue, second: IRValue, picks: Sequence[int]) -> IRValue:
+def shuffle(b: IRBuilder, first: IRValue, second: IRValue, picks: Sequence[int]) -> IRValue:
     if list(picks) == list(range(first.type.count)):
         return first
     return b.shuffle_vector(first, second, ir.VectorType(I32, len(picks))(list(picks)))
@@ -148,7 +148,7 @@ def _emit_extract(f: FunctionEmitter, op: det.ExtractOp) -> None:
 
 
 def _emit_shuffle(f: FunctionEmitter, op: det.ShuffleOp) -> None:
-    f[op.result] = _shuffle(f.b, f[op.first], f[op.second], op.picks.get_values())
+    f[op.result] = shuffle(f.b, f[op.first], f[op.second], op.picks.get_values())
 
 
 def _emit_reduce(f: FunctionEmitter, op: det.ReduceOp) -> None:
@@ -175,14 +175,14 @@ def _in_registers(
     for start in range(0, lanes, bits // width):
         wanted = range(start, start + bits // width)
         arguments = [
-            _shuffle(b, each, each.type(None), [min(lane, each.type.count) for lane in wanted])
+            shuffle(b, each, each.type(None), [min(lane, each.type.count) for lane in wanted])
             for each in operands
         ]
         pieces.append(instruction(piece_type, arguments))
     while len(pieces) > 1:
         pairs = zip(pieces[::2], [*pieces[1::2], pieces[-1]], strict=False)
-        pieces = [_shuffle(b, low, high, range(2 * low.type.count)) for low, high in pairs]
-    return _shuffle(b, pieces[0], pieces[0], range(result_type.count))
+        pieces = [shuffle(b, low, high, range(2 * low.type.count)) for low, high in pairs]
+    return shuffle(b, pieces[0], pieces[0], range(result_type.count))
 
 
 def _x86(f: FunctionEmitter, family: str, operands: Flat, result_type: IRType) -> IRValue:

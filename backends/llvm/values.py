@@ -25,7 +25,7 @@ class Buffer(NamedTuple):
     sizes: Sequence[IRValue]
 
     @staticmethod
-    def of(flat: Flat) -> "Buffer":
+    def of(flat: Flat) -> Buffer:
         return Buffer(flat[0], flat[1], flat[2:])
 
     def flat(self) -> Flat:

@@ -42,20 +42,16 @@ def _emit_group_copy(f: FunctionEmitter, op: det.GroupCopyOp) -> None:
     assert isinstance(f, ItemEmitter)
     b, indexing, items = f.b, f.module.indexing, op.launch.group_size
     outer, tile = _corner(f, op, in_tile=False), _corner(f, op, in_tile=True)
-    share = math.prod(op.tile_shape) * det.element_bytes(op.tile.type) // items
+    size = math.prod(op.tile_shape) * det.element_bytes(op.tile.type)
     leading = op.outer_indices[: len(shape_of(op.outer)) - _filled_dimensions(op)]
-    width = math.gcd(
-        share,
-        alignment_of(indexing, op.outer, leading),
-        alignment_of(indexing, op.tile, op.tile_indices),
-    )
+    outer_alignment = alignment_of(indexing, op.outer, leading)
+    width = math.gcd(size, outer_alignment, alignment_of(indexing, op.tile, op.tile_indices))
     is_load = isinstance(op, det.GroupLoadOp)
-    is_global = not op.launch.is_ancestor(det.root_of(op.outer).owner)
 
     def copy(step: IRValue) -> None:
         offset = b.mul(b.add(b.mul(step, I64(items)), f.item), I64(width))
         ends = [b.gep(each, [offset], source_etype=I8) for each in (outer, tile)]
-        if is_load and is_global and width in _ASYNCHRONOUS_COPIES:
+        if is_load and width in _ASYNCHRONOUS_COPIES:
             name = f"llvm.nvvm.cp.async.{_ASYNCHRONOUS_COPIES[width]}.shared.global.{width}"
             call(b, name, VOID, b.addrspacecast(ends[1], SHARED), b.addrspacecast(ends[0], GLOBAL))
             return
@@ -63,11 +59,14 @@ def _emit_group_copy(f: FunctionEmitter, op: det.GroupCopyOp) -> None:
         piece = ir.VectorType(I32, width // 4) if width > 4 else ir.IntType(8 * width)
         b.store(b.load(source, typ=piece, align=width), target, align=width)
 
-    if (steps := share // width) > _MAX_SPELLED_OUT:
+    steps, left_over = divmod(size // width, items)
+    if steps > _MAX_SPELLED_OUT:
         with counting(b, I64(0), I64(steps)) as step:
             copy(step)
     for step in range(steps if steps <= _MAX_SPELLED_OUT else 0):
         copy(I64(step))
+    with b.if_then(b.icmp_unsigned("<", f.item, I64(left_over))):
+        copy(I64(steps))
 
 
 def _filled_dimensions(op: det.GroupCopyOp) -> int:

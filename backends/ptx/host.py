@@ -9,12 +9,13 @@ from ...dialects import det
 from ...passes.gpu.overwriting import OVERWRITTEN
 from ..checks import BUFFER_FITS
 from ..host import Target
+from ..llvm.control import either
 from ..llvm.function import FunctionEmitter, Rule
 from ..llvm.memory import byte_count, check_sizes, sizes_of
 from ..llvm.module import ModuleEmitter
 from ..llvm.support import Support, call, load_word, overloaded, saturated_product, stack_slot, word
 from ..llvm.untyped import IRBuilder, IRValue, ir
-from ..llvm.values import I1, I64, NULL, POINTER, Buffer, lanes_in
+from ..llvm.values import I1, I64, NULL, POINTER, Buffer, Flat, lanes_in
 from ..offload import REQUEST_WORDS, SERVICE_SYMBOL, Request
 from .kernel import DeviceEmitter
 from .parameters import Parameters
@@ -53,19 +54,18 @@ def _ask(f: FunctionEmitter, request: Request, *values: IRValue) -> IRValue:
     return words
 
 
-def _own(
-    f: FunctionEmitter, op: Operation, words: IRValue, sizes: list[IRValue], total: IRValue
-) -> None:
+def _given(f: FunctionEmitter, op: Operation, words: IRValue, total: IRValue) -> Flat:
+    """The address and the owner of the buffer that answers a request."""
     owner = load_word(f.b, words, REQUEST_WORDS - 1, POINTER)
     f.require(f.b.icmp_unsigned("!=", owner, NULL), op, BUFFER_FITS, total)
-    f.own(op.results, Buffer(load_word(f.b, owner, 1, POINTER), owner, sizes).flat())
+    return [load_word(f.b, owner, 1, POINTER), owner]
 
 
 def _emit_alloc(f: FunctionEmitter, op: det.AllocOp) -> None:
     check_sizes(f, op)
     total = byte_count(f.b, op.result, sizes := sizes_of(f, op))
     words = _ask(f, Request.ALLOCATE, total, I64(int(OVERWRITTEN not in op.attributes)))
-    _own(f, op, words, sizes, total)
+    f.own(op.results, [*_given(f, op, words, total), *sizes])
 
 
 def _extent(f: FunctionEmitter, value: SSAValue) -> tuple[IRValue, IRValue]:
@@ -74,14 +74,22 @@ def _extent(f: FunctionEmitter, value: SSAValue) -> tuple[IRValue, IRValue]:
 
 
 def _emit_transfer(f: FunctionEmitter, op: det.TransferOp) -> None:
-    if isinstance(op, det.UploadOp):
-        request, flag = Request.UPLOAD, det.is_written(op.result)
-    else:
+    source, (data, total) = Buffer.of(f.flat(op.source)), _extent(f, op.source)
+
+    def copy(request: Request, *flags: bool) -> Flat:
+        return _given(f, op, _ask(f, request, data, total, *(I64(int(n)) for n in flags)), total)
+
+    if isinstance(op, det.DownloadOp):
         users = det.users_through_views(op.result)
-        request, flag = Request.DOWNLOAD, any(isinstance(user, det.AccessOp) for user in users)
-    data, total = _extent(f, op.source)
-    words = _ask(f, request, data, total, I64(int(flag)))
-    _own(f, op, words, list(Buffer.of(f.flat(op.source)).sizes), total)
+        made = copy(Request.DOWNLOAD, any(isinstance(user, det.AccessOp) for user in users))
+    elif det.is_written(op.result):
+        made = copy(Request.UPLOAD)
+    else:
+        is_resident = f.b.icmp_unsigned("!=", source.owner, NULL)
+        made = either(
+            f, is_resident, [POINTER] * 2, lambda: [data, NULL], lambda: copy(Request.UPLOAD)
+        )
+    f.own(op.results, [*made, *source.sizes])
 
 
 def _emit_write_back(f: FunctionEmitter, op: det.WriteBackOp) -> None:

@@ -19,7 +19,7 @@ from ..llvm.support import Support, counting, word
 from ..llvm.untyped import IRBuilder, IRType, IRValue, ir
 from ..llvm.values import I8, I32, I64, NULL, POINTER, VOID, Buffer, Flat, lane_type, shaped
 from ..offload import ALIGNMENT, KernelFacts
-from . import access, collectives
+from . import access, collectives, lanes
 from .item import ItemEmitter
 from .parameters import Parameters
 from .spaces import SHARED, variable
@@ -86,7 +86,7 @@ class DeviceEmitter(ModuleEmitter):
 class _Verbatim(tuple[str, ...]):
     """llvmlite cannot give `byval` a type of its own."""
 
-    def __new__(cls, *attributes: str) -> "_Verbatim":
+    def __new__(cls, *attributes: str) -> _Verbatim:
         return super().__new__(cls, attributes)
 
     def _to_list(self, _: IRType) -> list[str]:
@@ -140,4 +140,6 @@ _NAN_MOVES = {
     "float": ("mov.b32 $0, 0x7FC00000;", "=f"),
     "double": ("mov.b64 $0, 0x7FF8000000000000;", "=d"),
 }
-_RULES: dict[type, Rule] = {det.AllocOp: _emit_alloc} | access.RULES | collectives.RULES
+_RULES: dict[type, Rule] = (
+    {det.AllocOp: _emit_alloc} | access.RULES | collectives.RULES | lanes.RULES
+)

@@ -1,7 +1,7 @@
 """Ops that treat each lane of a vector as they would a scalar."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 from xdsl.dialects.builtin import StringAttr, bf16, f16, f32, f64, i1
 from xdsl.ir import Attribute
@@ -121,14 +121,11 @@ class CastOp(LanewiseOp):
         show(printer, " ", self.input, " : ", self.input.type, " to ", self.result.type)
 
 
-_Op = TypeVar("_Op", bound=LanewiseOp)
-
-
-def _define(base: type[_Op], mnemonic: str, doc: str, **facts: Any) -> type[_Op]:
+def _define[Op: LanewiseOp](base: type[Op], mnemonic: str, doc: str, **facts: Any) -> type[Op]:
     members = {"name": f"det.{mnemonic}", "__doc__": doc, "__module__": __name__, **facts}
     members["__annotations__"] = dict.fromkeys(facts, ClassVar)
     class_name = f"{mnemonic.title().replace('_', '')}Op"
-    return irdl_op_definition(cast(type[_Op], type(class_name, (base,), members)))
+    return irdl_op_definition(cast(type[Op], type(class_name, (base,), members)))
 
 
 _DIVISION_FAULTS = "A zero divisor is a `division` fault"

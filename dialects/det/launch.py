@@ -116,7 +116,7 @@ class LaunchOp(BodyOp):
         total = sum(math.prod(shape_of(each)) * element_bytes(each.type) for each in self.shared)
         expect(total <= MAX_SHARED_BYTES, f"at most {MAX_SHARED_BYTES} shared bytes", total)
 
-    def _verify_together(self, collectives: Sequence["CollectiveOp"]) -> None:
+    def _verify_together(self, collectives: Sequence[CollectiveOp]) -> None:
         varying, stops = self.varying_values(), with_holders(collectives, self)
         last: Operation = self
         for op in stops:

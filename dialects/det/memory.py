@@ -473,16 +473,17 @@ class SealOp(SizedOp):
         expected = "a buffer opened from a tensor or made in this function"
         expect(block is not None, expected, "another one")
         assert block is not None
-        writers: set[Operation | None] = set()
+        writers: dict[Operation | None, str] = {}
         for user in users_through_views(root):
             if not isinstance(user, READERS):
                 expect(isinstance(user, WriterOp), "a buffer that does not escape", user.name)
-                writers.add(block.find_ancestor_op_in_block(user))
+                writers[block.find_ancestor_op_in_block(user)] = user.name
         earlier = (block.find_ancestor_op_in_block(self) or self).prev_op
         while writers and earlier is not None:
-            writers.discard(earlier)
+            writers.pop(earlier, None)
             earlier = earlier.prev_op
-        expect(not writers, "no write to a buffer after it is sealed", "a det.store")
+        for name in writers.values():
+            refuse("no write to a buffer after it is sealed", f"a {name}")
 
     @classmethod
     def parse_form(cls, parser: Parser) -> Self:

@@ -63,7 +63,7 @@ def _expect_tensor_scale_allowed(tensor_scale: SSAValue | None, tensor: MXTensor
     expect(allowed, f"no tensor scale for {tensor.format.name}", "one")
 
 
-def _verify_rounding(op: "CastOp | QuantizeOp") -> None:
+def _verify_rounding(op: CastOp | QuantizeOp) -> None:
     expect_one_of("a rounding", ROUNDINGS, op.rounding.data)
     sources = (op.seed is not None) + (op.random_bits is not None)
     if op.rounding.data == "stochastic":
@@ -101,7 +101,7 @@ class CastOp(MXOp):
     random_bits = opt_operand_def(TensorType)
     rounding = prop_def(StringAttr, default_value=StringAttr("even"))
     result = result_def(TensorType)
-    irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
+    irdl_options = (AttrSizedOperandSegments(), ParsePropInAttrDict())
     assembly_format = f"$input {_RANDOM_FORM} attr-dict `:` type($input) `to` type($result)"
 
     @property
@@ -162,10 +162,10 @@ class QuantizeOp(MXOp):
     scale_rule = prop_def(StringAttr, default_value=StringAttr("floor"))
     rounding = prop_def(StringAttr, default_value=StringAttr("even"))
     result = result_def(MXTensorType)
-    irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
+    irdl_options = (AttrSizedOperandSegments(), ParsePropInAttrDict())
     assembly_format = (
         f"$input {_RANDOM_FORM} (`tensor_scale` $tensor_scale^)? "
-        "attr-dict `:` type($input) `->` type($result)"
+        "attr-dict `:` type($input) `->` qualified(type($result))"
     )
 
     def verify_(self) -> None:
@@ -195,7 +195,7 @@ class DequantizeOp(MXOp):
     input = operand_def(MXTensorType)
     result = result_def(TensorType)
     traits = traits_def(NoMemoryEffect())
-    assembly_format = "$input attr-dict `:` type($input) `->` type($result)"
+    assembly_format = "$input attr-dict `:` qualified(type($input)) `->` type($result)"
 
     def verify_(self) -> None:
         _expect_wide_floats(self.result)
@@ -222,7 +222,7 @@ class FromCodesOp(MXOp):
     result = result_def(MXTensorType)
     assembly_format = (
         "$codes `,` $scales (`tensor_scale` $tensor_scale^)? "
-        "attr-dict `:` type($codes) `,` type($scales) `->` type($result)"
+        "attr-dict `:` type($codes) `,` type($scales) `->` qualified(type($result))"
     )
 
     def verify_(self) -> None:
@@ -251,7 +251,9 @@ class ToCodesOp(MXOp):
     codes = result_def(TensorType)
     scales = result_def(TensorType)
     traits = traits_def(NoMemoryEffect())
-    assembly_format = "$input attr-dict `:` type($input) `->` type($codes) `,` type($scales)"
+    assembly_format = (
+        "$input attr-dict `:` qualified(type($input)) `->` type($codes) `,` type($scales)"
+    )
 
     def verify_(self) -> None:
         tensor = tensor_type(self.input)
@@ -274,7 +276,7 @@ class TensorScaleOp(MXOp):
     input = operand_def(MXTensorType)
     result = result_def(f32)
     traits = traits_def(NoMemoryEffect())
-    assembly_format = "$input attr-dict `:` type($input)"
+    assembly_format = "$input attr-dict `:` qualified(type($input))"
 
     def verify_(self) -> None:
         has_one = tensor_type(self.input).format.has_tensor_scale
@@ -297,7 +299,7 @@ class AmaxScaleOp(MXOp):
     input = operand_def(TensorType)
     result = result_def(f32)
     traits = traits_def(NoMemoryEffect())
-    assembly_format = "$input attr-dict `:` type($input)"
+    assembly_format = "$input attr-dict `:` qualified(type($input))"
 
     def verify_(self) -> None:
         _expect_wide_floats(self.input)
@@ -318,7 +320,7 @@ class TransposeOp(MXOp):
     input = operand_def(MXTensorType)
     result = result_def(MXTensorType)
     traits = traits_def(NoMemoryEffect())
-    assembly_format = "$input attr-dict `:` type($input) `->` type($result)"
+    assembly_format = "$input attr-dict `:` qualified(type($input)) `->` qualified(type($result))"
 
     def verify_(self) -> None:
         source = tensor_type(self.input)
@@ -359,7 +361,10 @@ class MatmulOp(MXOp):
     profile = opt_prop_def(StringAttr)
     result = result_def(TensorType)
     irdl_options = (ParsePropInAttrDict(),)
-    assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)"
+    assembly_format = (
+        "$lhs `,` $rhs attr-dict "
+        "`:` qualified(type($lhs)) `,` qualified(type($rhs)) `->` type($result)"
+    )
 
     def verify_(self) -> None:
         expect_one_of("an accumulation", ACCUMULATIONS, self.accumulate.data)

@@ -1,7 +1,7 @@
 """What the rules of all ops are written with."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
@@ -11,8 +11,6 @@ from .target import target_of
 from .tile_types import TileType
 from .type_text import spell_shape
 from .types import ViewType
-
-_Type = TypeVar("_Type", bound=Attribute)
 
 Extents = Sequence[int | None]
 
@@ -56,8 +54,8 @@ class Subject:
     def type(self, role: str) -> Attribute:
         return self.values[role].type
 
-    def typed(self, role: str, kind: Callable[..., _Type]) -> _Type:
-        return cast(_Type, self.values[role].type)
+    def typed[Wanted: Attribute](self, role: str, kind: Callable[..., Wanted]) -> Wanted:
+        return cast(Wanted, self.values[role].type)
 
     def element(self, role: str) -> str:
         """That of a tile, a view, a pointer or an array, or a scalar's own type."""

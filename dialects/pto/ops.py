@@ -98,9 +98,9 @@ class PTOOp(Operation):
         """Also takes ptoas's generic form, which has options as properties and counts operands."""
         op = super().create(**parts)
         given = {**op.attributes, **op.properties}
-        op.properties = {"roles": given.pop("roles")} if "roles" in op.properties else {}
+        op.set_properties({"roles": given.pop("roles")} if "roles" in op.properties else {})
         counts = given.pop("operandSegmentSizes", None)
-        op.attributes = modernized(given)
+        op.set_attributes(modernized(given))
         if isinstance(counts, DenseArrayBase):
             written = list(cls.row.forms[0].operands)
             stored = STORED_ORDERS.get(cls.mnemonic, written)
@@ -111,8 +111,8 @@ class PTOOp(Operation):
             pairs = sorted(
                 zip(names, op.operands, strict=True), key=lambda pair: written.index(pair[0])
             )
-            op.operands = [value for _, value in pairs]
-            op.properties = dict(_roles_property(cls.row, tuple(role for role, _ in pairs)))
+            op.set_operands([value for _, value in pairs])
+            op.set_properties(_roles_property(cls.row, tuple(role for role, _ in pairs)))
         return op
 
     @classmethod

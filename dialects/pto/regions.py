@@ -93,7 +93,7 @@ def elements_per_column(tile: Tile) -> int:
     return 2 if tile.element in PAIRS else 1
 
 
-def _cut(env: Environment, extent: Extent, shapes: Iterable[tuple[int, int]]) -> Extent:
+def _cut(env: Environment, extent: Extent, shapes: Iterable[tuple[int, ...]]) -> Extent:
     rows, cols = extent
     heights, widths = zip((MAX_EXTENT, MAX_EXTENT), *shapes, strict=True)
     return env.min(rows, min(heights)), env.min(cols, min(widths))

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from xdsl.ir import Attribute, Data, SSAValue
 from xdsl.parser import AttrParser, Parser
-
-_Parsed = TypeVar("_Parsed")
 
 BRACKETED = r"<(?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+>"
 
@@ -92,14 +90,14 @@ class Scanner:
     def dictionary(self) -> dict[str, Attribute]:
         return self._remembering(_DICTIONARY, self.parser.parse_optional_attr_dict)
 
-    def delegate(self, parse: Callable[[], _Parsed]) -> _Parsed:
+    def delegate[Parsed](self, parse: Callable[[], Parsed]) -> Parsed:
         """Lets xDSL read from here."""
         resume(self.parser, self.position)
         parsed = parse()
         self.position = self.parser.pos
         return parsed
 
-    def _remembering(self, extent: re.Pattern[str], parse: Callable[[], _Parsed]) -> _Parsed:
+    def _remembering[Parsed](self, extent: re.Pattern[str], parse: Callable[[], Parsed]) -> Parsed:
         written = extent.match(self.text, self.position)
         if written and (known := _remembered.get(written[0])) is not None:
             self.move_to(written.end())

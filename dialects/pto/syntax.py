@@ -40,7 +40,7 @@ class Reader(Scanner):
         self.regions: list[Region] = []
         self.typed = 0
 
-    def attempt(self, steps: Sequence["Step"]) -> bool:
+    def attempt(self, steps: Sequence[Step]) -> bool:
         position, typed = self.position, self.typed
         operands, attributes, results = len(self.operands), len(self.attributes), len(self.results)
         for step in steps:

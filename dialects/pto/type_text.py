@@ -4,7 +4,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import TypeVar
 
 from xdsl.ir import Attribute, Data, TypeAttribute
 from xdsl.parser import AttrParser
@@ -13,19 +12,17 @@ from xdsl.printer import Printer
 from .elements import element_spelled
 from .scanning import BRACKETED, resume
 
-_Fields = TypeVar("_Fields")
-
 _BODY = re.compile(BRACKETED)
 _IGNORED = re.compile(r'//.*|[\s"]')
 _SHAPED = re.compile(r"((?:(?:\d+|\?)x)*)(.*)")
 
 
-class TextType(Data[_Fields], TypeAttribute):
+class TextType[Fields](Data[Fields], TypeAttribute):
     """Read from its text, since MLIR's lexer takes the `0x8` of `valid=0x8` for a number."""
 
     @classmethod
     @abstractmethod
-    def read(cls, parts: list[str]) -> _Fields:
+    def read(cls, parts: list[str]) -> Fields:
         """`parts` is what the commas separate."""
 
     @abstractmethod
@@ -36,7 +33,7 @@ class TextType(Data[_Fields], TypeAttribute):
         return f"<{self.spell()}>"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> _Fields:
+    def parse_parameter(cls, parser: AttrParser) -> Fields:
         start = parser.pos
         if not (body := _BODY.match(parser.lexer.input.content, start)):
             parser.raise_error(f"expected the fields of !{cls.name}, between < and >")

@@ -4,13 +4,9 @@ A name hint will not do: xDSL strips `%a_1` to `a` and keeps nothing of `%0`. So
 travels in the argument's location, which cloning preserves.
 """
 
-import re
-
 from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
-
-_VALUE_NAME = re.compile(r"[0-9]+|[A-Za-z$._-][A-Za-z0-9$._-]*")
 
 
 def set_argument_name(argument: BlockArgument, name: str) -> None:
@@ -25,7 +21,7 @@ def argument_names(function: FuncOp) -> list[str]:
     for argument in function.args:
         location = argument.location
         name = location.desc.data if isinstance(location, NameLoc) else argument.name_hint
-        if not name or name in names or not _VALUE_NAME.fullmatch(name):
+        if name in names or not argument.is_valid_name_spelling(name):
             name = f"arg{argument.index}"
         while name in names:
             name += "_"

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
@@ -19,7 +19,7 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from ..diagnostics import Position, ProgramError
-from ..registry import DIALECTS
+from ..registry import DIALECTS, EXTENDED
 from ..walks import ops_in
 from .lexer import SourceLexer
 from .literals import ExactFloatParser
@@ -33,7 +33,6 @@ MAX_BRACKET_DEPTH = 16
 
 _BRACKETED_TYPE = re.compile(r"[!\w.]+<(?:[^<>]|<[^<>]*>)*>")
 
-_Parsed = TypeVar("_Parsed")
 
 _installed = cache(Universe.get_multiverse)
 
@@ -45,7 +44,7 @@ def make_context() -> Context:
 
 def _context_of(dialects: Mapping[str, Callable[[], Dialect]]) -> Context:
     context = Context()
-    for name, load in dialects.items():
+    for name, load in {**dialects, **EXTENDED}.items():
         context.register_dialect(name, load)
     return context
 
@@ -177,13 +176,12 @@ class _SourceParser(ExactFloatParser):
         self._first_uses.setdefault(value, operand.span)
         return value
 
-    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
-        super()._register_ssa_definition(name, values, span)
+    def _register_ssa_definition(
+        self, name_spelling: str, values: Sequence[SSAValue], span: Span
+    ) -> None:
+        super()._register_ssa_definition(name_spelling, values, span)
         for value in values:
-            self._written_names[value] = name
-            # xDSL strips `%_1` to an empty hint, which it then refuses to clone.
-            if not (value.name_hint and SSAValue.extract_valid_name(value.name_hint)):
-                value.name_hint = None
+            self._written_names[value] = name_spelling
 
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None
@@ -201,7 +199,7 @@ class _SourceParser(ExactFloatParser):
         self._scope = scope
         self.ssa_values = cast(Any, scope)
 
-    def _parse_nested(self, parse: Callable[[], _Parsed]) -> _Parsed:
+    def _parse_nested[Parsed](self, parse: Callable[[], Parsed]) -> Parsed:
         # A type is also tried as an attribute, at the same place, which is not a level deeper.
         if self._bracket_starts[-1:] == [self.pos]:
             return parse()

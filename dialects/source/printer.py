@@ -2,6 +2,7 @@
 
 import math
 from io import StringIO
+from typing import IO, Any
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -12,7 +13,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.printer import Printer
+from xdsl.printer import Printer, SSANameState
 from xdsl.utils.hints import isa
 
 from .names import argument_names
@@ -24,12 +25,22 @@ def print_module(module: ModuleOp, *, locations: bool = False) -> str:
     return stream.getvalue() + "\n"
 
 
+class _Names(SSANameState):
+    def claim(self, value: SSAValue, spelling: str) -> None:
+        self._ssa_value_spellings[value] = spelling
+        self._ssa_allocators[-1].used_spellings.add(spelling)
+
+
 class SourcePrinter(Printer):
+    def __init__(self, stream: IO[str], **options: Any) -> None:
+        super().__init__(stream, **options)
+        self.ssa_name_state = self._names = _Names()
+
     def print_op(self, op: Operation) -> None:
         if isinstance(op, FuncOp) and not op.is_declaration:
             self.enter_scope()
             for argument, name in zip(op.args, argument_names(op), strict=True):
-                self._claim(argument, name)
+                self._names.claim(argument, name)
             super().print_op(op)
             self.exit_scope()
         else:
@@ -41,27 +52,6 @@ class SourcePrinter(Printer):
             self.print_function_type(op.operand_types, op.result_types)
         else:
             super().print_operation_type(op)
-
-    def _claim(self, value: SSAValue, name: str) -> None:
-        self._ssa_values[value] = name
-        self.ssa_names.setdefault(name, 1)
-
-    def print_ssa_value(self, value: SSAValue) -> str:
-        if value not in self._ssa_values:
-            self._claim(value, self._free_name(value.name_hint))
-        return super().print_ssa_value(value)
-
-    def _free_name(self, hint: str | None) -> str:
-        """Counts up as xDSL does, but past the names that are taken, such as an argument's."""
-        taken = self.ssa_names
-        name = hint or self._get_new_valid_name_id()
-        while name in taken:
-            if hint:
-                name = f"{hint}_{taken[hint]}"
-                taken[hint] += 1
-            else:
-                name = self._get_new_valid_name_id()
-        return name
 
     def print_float(self, value: float, type: AnyFloat) -> None:
         """Finite numbers are always decimal: inside `dense`, xDSL reads hex as an integer."""

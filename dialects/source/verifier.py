@@ -1,4 +1,4 @@
-"""Verification that names the failing op's position, and checks dominance, which xDSL does not."""
+"""Verification that names the failing op's position, and checks dominance in full."""
 
 from functools import cache
 from typing import NoReturn

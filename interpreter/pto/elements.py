@@ -4,7 +4,7 @@ A byte of `i4` or of an `x2` type holds two numbers, the first in its low bits. 
 """
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from ...dialects.pto.regions import PAIRS
 from ...dialects.values import DTYPES
 from ..codes import Numbers, decode, unpack
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 FLOAT_FORMATS: dict[str, FloatFormat] = {
     "f64": F64,

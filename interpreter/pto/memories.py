@@ -31,7 +31,7 @@ class Data(NamedTuple):
     def marks(self) -> Array:
         return np.zeros(self.values.shape, np.bool_) if self.unwritten is None else self.unwritten
 
-    def at(self, key: Any) -> "Data":
+    def at(self, key: Any) -> Data:
         """Indexes the elements and the marks alike."""
         return Data(self.values[key], None if self.unwritten is None else self.unwritten[key])
 
@@ -74,7 +74,7 @@ class Memories:
         self.warnings: dict[Operation, UnwrittenStore] = {}
         """The first such store of each op."""
 
-    def connect(self, vector_cores: Sequence["Memories"]) -> None:
+    def connect(self, vector_cores: Sequence[Memories]) -> None:
         """Joins a cube core to the vector cores of its block, before any of them runs.
 
         The cube's vec tiles then lie in vector core 0, and their mat tiles lie in the cube.

@@ -1,7 +1,7 @@
 """Logs the ops that `det-digest-ops` has marked, as `dialects/steps.py` lays out."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from ...dialects.steps import STEP_WORDS, mix, term
 from .elements import Array
 from .memories import Memories, storage
 from .tiles import Operands
-
-_Result = TypeVar("_Result")
 
 
 class LoggedStep:
@@ -28,9 +26,9 @@ class LoggedStep:
     def give(self, scalar: Any) -> None:
         self._words[1:2] = _as_words(np.array([scalar]))
 
-    def around(
-        self, op: TileOp, operands: Operands, memories: Memories, run: Callable[[], _Result]
-    ) -> _Result:
+    def around[Result](
+        self, op: TileOp, operands: Operands, memories: Memories, run: Callable[[], Result]
+    ) -> Result:
         def digest(accesses: Sequence[Access]) -> Array:
             total = np.zeros(1, np.uint64)
             for words in (_as_words(_elements(each, operands, memories)) for each in accesses):

@@ -35,7 +35,7 @@ class Matrices:
     is_shared: bool = False
 
     @staticmethod
-    def of(buffer: Value, shape: Sequence[Value], is_transposed: bool) -> "Matrices":
+    def of(buffer: Value, shape: Sequence[Value], is_transposed: bool) -> Matrices:
         """For a product of this shape. A lone matrix serves the whole batch."""
         b = buffer.builder
         *batch, rows, columns = laid_out(shape, is_transposed)

@@ -73,7 +73,7 @@ def _takes_over(user: Operation) -> bool:
     return not isinstance(user, ace.InstructionOp) or user.INSTRUCTION.result == "tile"
 
 
-def _is_last_use(use: Use, value: SSAValue, order: dict[Operation, int]) -> bool:
+def _is_last_use(use: Use[SSAValue], value: SSAValue, order: dict[Operation, int]) -> bool:
     home = value.owner.parent if isinstance(value.owner, Operation) else value.owner
     other_arms: list[Operation | None] = []
     op = use.operation

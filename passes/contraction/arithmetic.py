@@ -44,7 +44,8 @@ class RhsReader:
     """Those of the read with this number."""
     per_read: int
     """A word's worth if they are decoded now, and one, to spare registers, if they were before."""
-    scale: Callable[[], Value]
+    scale: Callable[[], Value] | None
+    """`None` if the operands already include it."""
     factor: Callable[[], Value] | None
     """`Arithmetic.rhs_factor` of the scale; `None` if the operands already include it."""
     word: Callable[[Value], Value] | None = None

@@ -19,20 +19,20 @@ _I16_MAX = (1 << 15) - 1
 _SCALE_EXPONENTS = 100
 
 
-def _units(element: FloatFormat, code: int) -> int:
-    magnitude = element.units(code & element.magnitude_mask)
-    return -magnitude if code > element.magnitude_mask else magnitude
+def units_of_codes(element: FloatFormat) -> list[int]:
+    magnitudes = [element.units(code) for code in range(element.magnitude_mask + 1)]
+    return [*magnitudes, *(-each for each in magnitudes)]
 
 
 def _is_unsigned(element: ElementFormat) -> bool:
     return isinstance(element, IntegerFormat) and not element.signed
 
 
-def _to_units(codes: Value, element: ElementFormat) -> Value:
+def to_units(codes: Value, element: ElementFormat) -> Value:
     """In bytes where they fit, and otherwise in i16."""
     if isinstance(element, IntegerFormat):
         return codes
-    table = [_units(element, code) for code in range(1 << element.bits)]
+    table = units_of_codes(element)
     if element.bits == 4:
         return codes.lookup(table)
 
@@ -90,7 +90,7 @@ class IntegerSums(Arithmetic):
             return Block(codes ^ 0xAA, None, None)
         # Four-bit weights stay packed, since reading them is what a product of few rows waits for.
         stays_packed = side is self.rhs and self.cells_per_word == 8
-        cells = codes if stays_packed else _to_units(codes, side.element)
+        cells = codes if stays_packed else to_units(codes, side.element)
         if side is self.lhs or self.cells_per_word == 2:
             wide = i8 if self.elements_per_operand == 4 else i16
             cells = cells.cast("extui" if _is_unsigned(side.element) else "extsi", wide)
@@ -124,7 +124,7 @@ class IntegerSums(Arithmetic):
             shifted = ((word >> shift) & 0x03030303 for shift in (0, 4, 2, 6))
             return [each.bits_as(i8) + (offset - element.max_units) for each in shifted]
         assert isinstance(element, FloatFormat)
-        table = [_units(element, code) + offset for code in range(16)]
+        table = [units + offset for units in units_of_codes(element)]
         return [(word >> shift).bits_as(i8).lookup(table) for shift in (0, 4)]
 
     def _add_products(self, site: Site, run: Value, count: int, start: Value) -> Value:
@@ -146,6 +146,7 @@ class IntegerSums(Arithmetic):
             return [multiply_add(self.machine, total.cast("sitofp", f32), factor, accumulator())]
 
         def in_f64() -> list[Value]:
+            assert site.rhs.scale is not None
             rhs_factor = site.rhs.scale().cast("extf", f64) * 2.0**self.unit_exponent
             factor = lhs_scale().bits_as(f32).cast("extf", f64) * rhs_factor
             term = total.cast("sitofp", f64) * factor

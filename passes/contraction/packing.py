@@ -125,7 +125,9 @@ def grid_of(b: Builder, arithmetic: Arithmetic) -> list[Value]:
     return shape[:3]
 
 
-def checked_sizes(b: Builder, op: det.ContractOp, block_size: int) -> list[Value]:
+def checked_sizes(
+    b: Builder, op: det.ContractOp, block_size: int
+) -> tuple[Value, Value, Value, Value]:
     """The batches, rows, columns and blocks, on which all the operands must agree."""
     lhs, rhs = (b.shape(Value(b, side.codes)) for side in (op.lhs, op.rhs))
     batches, rows, columns, depth = rhs[0], lhs[1], rhs[op.columns_dim], rhs[3 - op.columns_dim]
@@ -140,7 +142,7 @@ def checked_sizes(b: Builder, op: det.ContractOp, block_size: int) -> list[Value
     ):
         if buffer is not None:
             b.require_shape(what, wanted, b.shape(Value(b, buffer))[:3])
-    return [batches, rows, columns, depth if op.rhs.scale else depth.ceil_div(block_size)]
+    return batches, rows, columns, depth if op.rhs.scale else depth.ceil_div(block_size)
 
 
 def pack_lhs(

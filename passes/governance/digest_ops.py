@@ -67,7 +67,7 @@ class DetDigestOps(ModulePass):
         for function, log in logs.items():
             for call in ops_in(function, CallOp):
                 own = Builder(call).alloc_as(_LOG_TYPE, [1]).ssa if call in hidden else log
-                call.operands = [*call.operands, own]
+                call.set_operands([*call.operands, own])
         log = None
         for ordinal, each in enumerate(reach.ops):
             log = logs[each] if isinstance(each, FuncOp) else log

@@ -35,7 +35,7 @@ class GeneralProduct:
         b, product, arithmetic = self.b, self._product, self._arithmetic
         groups = [product.batches, product.rows.ceil_div(_TILE), product.columns.ceil_div(_TILE)]
         shared = [
-            MemRefType(arithmetic.slot_type, [arithmetic.block_size, 2 * _TILE]),
+            b.buffer_type(arithmetic.slot_type, [arithmetic.block_size, 2 * _TILE]),
             MemRefType(i32, [2 * _TILE]),
             MemRefType(i8, [2 * _TILE]),
         ]

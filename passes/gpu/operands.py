@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import i32
 
 from ...dialects import det
-from ...dialects.formats import I2, ElementFormat
+from ...dialects.formats import F32, I2, ElementFormat, FloatFormat
 from ..builder import Builder
 from ..codes import decode, read_cell, unpack_codes
 from ..contraction.packing import read_plain_row
@@ -53,11 +53,18 @@ class Side:
             return interleaved(fields)
         return packed if self.factor.is_plain else unpack_codes(packed, self.element.bits)
 
-    def cells(self, *place: Value) -> Value:
+    def keys(self, *place: Value) -> Value:
+        """The codes for `det.lookup`, which does not look at the upper half of a byte."""
+        if self.element.bits != 4:
+            return self.codes(*place)
+        packed = self._packed(*place)
+        return interleaved([packed, packed >> 4])
+
+    def cells(self, *place: Value, wide: FloatFormat = F32) -> Value:
         """The elements as `read_cell` gives them."""
         bits = 4 if self.element.bits == 4 else 8
         words = (self._packed if bits == 4 else self.codes)(*place).bits_as(i32)
-        return interleaved([read_cell(words, low, self.element) for low in range(0, 32, bits)])
+        return interleaved([read_cell(words, at, self.element, wide) for at in range(0, 32, bits)])
 
     def scale(self, *place: Value) -> Value | None:
         number, scales = self.factor.scale, self.factor.scales

@@ -26,7 +26,7 @@ def gpu_passes(entry: str | None = None) -> tuple[ModulePass, ...]:
         DetSimplify(),
         DetMarkOverwritten(),
         DetContractInGroups(),
-        DetExpandOps(**asdict(GPU_MACHINE)),
+        DetExpandOps(**asdict(GPU_MACHINE), keep_lookups=True),
         DetSimplify(),
         DetMapToGroups(),
         DetPlaceBuffers(),

@@ -36,7 +36,7 @@ class DetPlaceBuffers(ModulePass):
                     if is_stored(each.result.type) and det.launch_around(each) is None
                 ]
                 b = Builder(end)
-                end.operands = [_moved(each, b.download).ssa for each in b.wrap(end.operands)]
+                end.set_operands([_moved(each, b.download).ssa for each in b.wrap(end.operands)])
                 for constant in constants:
                     assert constant.next_op is not None
                     _use_upload(constant.result, constant.next_op)

@@ -20,7 +20,7 @@ from .overwriting import overwritten
 _SQUARE = 16
 """Two dots make a square of results, in which an item has two rows of four columns."""
 _DEPTH = 32
-_PAIR_WORDS = 2 * _DEPTH // 4
+_LINE_WORDS = _DEPTH // 4
 # A dot wants its two rows' words to alternate. The two columns go to one dot each.
 _WORD_ORDERS = (
     [word + line for word in range(8) for line in (0, 8)],
@@ -60,22 +60,16 @@ class TensorCoreProduct:
     def build(self) -> None:
         b, product, tiling = self.b, self._product, self._tiling
         packed = [self._pack(side) for side in range(2)]
-        shared = [
-            MemRefType(each.element, [2, *shape_of(each.ssa)[3:]])
-            for side in packed
-            for each in side
-        ]
+        shared = [MemRefType(i32, [2, *shape_of(each.ssa)[1:]]) for each in packed]
         groups, items = [product.batches, *self._tiles], [*tiling.subgroups, SUBGROUP_SIZE]
-        with b.launch(groups, items, shared) as ((batch, *tiles), (*subgroup, lane), buffers):
-            staged = buffers[: len(packed[0])], buffers[len(packed[0]) :]
+        with b.launch(groups, items, shared) as ((batch, *tiles), (*subgroup, lane), staged):
             firsts = [subgroup[side] * (tiling.squares[side] * _SQUARE) for side in range(2)]
             own = lane // 4 * 2, lane % 4 * 4
+            starts = [self._first_stage(side, batch, tiles[side]) for side in range(2)]
 
             def fetch(stage: Value) -> None:
-                for sources, targets, tile in zip(packed, staged, tiles, strict=True):
-                    for source, target in zip(sources, targets, strict=True):
-                        rest = [0] * (len(shape_of(source.ssa)) - 3)
-                        b.group_load(source, [batch, tile, stage, *rest], target, [stage % 2])
+                for source, start, target in zip(packed, starts, staged, strict=True):
+                    b.group_load(source, [start + stage, 0, 0], target, [stage % 2])
 
             def run_stage(stage: Value, *sums: Value) -> Sequence[Value]:
                 def run_block(block: Value, *sums: Value) -> Sequence[Value]:
@@ -89,38 +83,45 @@ class TensorCoreProduct:
             zeros = b.constant(0, product.result.element).spread(4)
             count = 2 * tiling.squares[0] * tiling.squares[1]
             sums = b.fold(self._stages, [zeros] * count, run_stage)
-            corner = [
-                tiles[side] * tiling.lines(side) + firsts[side] + own[side] for side in (0, 1)
-            ]
+            corner = [tiles[at] * tiling.lines(at) + firsts[at] + own[at] for at in range(2)]
             self._store(batch, corner, sums)
 
-    def _pack(self, side: int) -> list[Value]:
-        """The words, and any scales, each by batch, tile and stage. An item takes two lines."""
-        b, limbs, tiling = self.b, self._limbs[side], self._tiling
-        lines, blocks = tiling.lines(side), tiling.stage_blocks
-        grid = [self._product.batches, self._tiles[side], self._stages]
-        packed = [b.alloc(i32, [*grid, blocks, limbs.count, lines // 2 * _PAIR_WORDS])]
-        packed += [b.alloc(f32, [*grid, blocks, lines])] if limbs.side.factor.scale else []
+    def _first_stage(self, side: int, batch: Value, tile: Value | int) -> Value:
+        return (batch * self._tiles[side] + tile) * self._stages
+
+    def _limb_start(self, side: int, limb: int) -> int:
+        """The words of a packed block are its limbs, line after line, and then any scales."""
+        return limb * self._tiling.lines(side) * _LINE_WORDS
+
+    def _pack(self, side: int) -> Value:
+        """[stages of all tiles, blocks, words]. An item takes two lines."""
+        b, limbs, batches = self.b, self._limbs[side], self._product.batches
+        lines, blocks = self._tiling.lines(side), self._tiling.stage_blocks
+        scales = self._limb_start(side, limbs.count)
+        words = scales + (lines if limbs.side.factor.scale else 0)
+        packed = overwritten(b.alloc(i32, [self._first_stage(side, batches, 0), blocks, words]))
+        grid = [batches, self._tiles[side], self._stages]
         # Neighbouring items should read neighbouring bytes.
         order = -1 if limbs.side.lines_are_columns else 1
-        with b.parallel(*grid, *(lines // 2, blocks)[::order]) as (batch, tile, stage, *rest):
-            pair, block = rest[::order]
+        with b.launch(grid, (lines // 2, blocks)[::order]) as ((batch, tile, stage), items, _):
+            pair, block = items[::order]
             (first, first_scale), (second, second_scale) = (
                 limbs.read(batch, tile * lines + pair * 2 + line, stage * blocks + block)
                 for line in range(2)
             )
-            place = batch, tile, stage, block
+            place = self._first_stage(side, batch, tile) + stage, block
             for limb, both in enumerate(zip(first, second, strict=True)):
                 upper, lower = (_padded(each).bits_as(i32) for each in both)
-                words = upper.shuffle(_WORD_ORDERS[side], lower)
-                b.store(words, packed[0], *place, limb, pair * _PAIR_WORDS)
+                start = self._limb_start(side, limb) + pair * (2 * _LINE_WORDS)
+                b.store(upper.shuffle(_WORD_ORDERS[side], lower), packed, *place, start)
             if first_scale and second_scale:
-                b.store(concatenated([first_scale, second_scale]), packed[1], *place, pair * 2)
-        return [overwritten(each) for each in packed]
+                both = concatenated([first_scale, second_scale]).bits_as(i32)
+                b.store(both, packed, *place, scales + pair * 2)
+        return packed
 
     def _fold_block(
         self,
-        staged: Sequence[Sequence[Value]],
+        staged: Sequence[Value],
         place: tuple[Value, Value],
         firsts: Sequence[Value],
         lane: Value,
@@ -130,15 +131,16 @@ class TensorCoreProduct:
         b, previous, following = self.b, iter(sums), list[Value]()
 
         def read(side: int, square: int) -> tuple[list[Value], Value | None]:
-            (words, *scales), line = staged[side], firsts[side] + square * _SQUARE
-            word = line * (_PAIR_WORDS // 2) + lane * 4
+            line, count = firsts[side] + square * _SQUARE, self._limbs[side].count
+            word = line * _LINE_WORDS + lane * 4
             limbs = [
-                b.load(words, *place, limb, word, lanes=4)
-                for limb in range(self._limbs[side].count)
+                b.load(staged[side], *place, word + self._limb_start(side, limb), lanes=4)
+                for limb in range(count)
             ]
-            if not scales:
+            if self._limbs[side].side.factor.scale is None:
                 return limbs, None
-            return limbs, b.load(scales[0], *place, line + own[side], lanes=(2, 4)[side])
+            word = line + own[side] + self._limb_start(side, count)
+            return limbs, b.load(staged[side], *place, word, lanes=(2, 4)[side]).bits_as(f32)
 
         across = [read(1, square) for square in range(self._tiling.squares[1])]
         for square in range(self._tiling.squares[0]):

@@ -51,10 +51,10 @@ def _choose(loop: det.GroupForOp) -> None:
     copy = _as_copy(loop)
     *rows, columns = loop.shape
     shape = (*rows, columns * _lanes(copy.tile)) if copy else loop.shape
-    outer = [op for op in ops_in(loop, det.AccessOp) if _is_outer(op.buffer, launch)]
+    outer = [shape_of(op.buffer) for op in ops_in(loop, det.AccessOp) if _is_outer(op, launch)]
     divides = math.prod(shape) % launch.group_size == 0
     obstacles: list[str] = []
-    if not all(det.is_contiguous(shape, shape_of(access.buffer)) for access in outer):
+    if any(len(whole) >= len(shape) and not det.is_contiguous(shape, whole) for whole in outer):
         obstacles.append("rows strided")
     if copy is None:
         obstacles.append("the body is not a plain copy")
@@ -77,20 +77,20 @@ def _lanes(access: det.AccessOp) -> int:
     return det.lanes_of(access.value_type) or 1
 
 
-def _is_outer(buffer: SSAValue, launch: det.LaunchOp) -> bool:
-    return not is_inside(det.root_of(buffer), [launch])
+def _is_outer(access: det.AccessOp, launch: det.LaunchOp) -> bool:
+    return not is_inside(det.root_of(access.buffer), [launch])
 
 
 def _as_copy(loop: det.GroupForOp) -> _Copy | None:
     """Its two accesses, if it does no more than move values in or out of shared memory."""
-    launch, ops = loop.launch, loop.body.block.ops
-    match [op for op in ops if not is_side_effect_free(op) and op.next_op]:
+    launch, (*ops, _) = loop.launch, loop.body.block.ops
+    match [op for op in ops if not (isinstance(op, det.DetOp) and is_side_effect_free(op))]:
         case [det.LoadOp() as load, det.StoreOp() as store] if store.value is load.result:
-            copy = _Copy(load, store) if _is_outer(load.buffer, launch) else _Copy(store, load)
+            copy = _Copy(load, store) if _is_outer(load, launch) else _Copy(store, load)
         case _:
             return None
     is_shared = det.root_of(copy.tile.buffer) in launch.shared
-    return copy if is_shared and _is_outer(copy.outer.buffer, launch) else None
+    return copy if is_shared and _is_outer(copy.outer, launch) else None
 
 
 def _walks_a_box(access: det.AccessOp, loop: det.GroupForOp) -> bool:
@@ -119,7 +119,7 @@ def _is_whole_tile(access: det.AccessOp, loop: det.GroupForOp, shape: Sequence[i
 
 
 def _copy_together(b: Builder, copy: _Copy, loop: det.GroupForOp, shape: Sequence[int]) -> None:
-    at_start = dict[SSAValue, SSAValue].fromkeys(loop.body.block.args, b.index(0).ssa)
+    at_start: dict[SSAValue, SSAValue] = dict.fromkeys(loop.body.block.args, b.index(0).ssa)
     for op in loop.body.block.ops:
         if op.results and op not in copy:
             b.place(op.clone(at_start))

@@ -45,7 +45,10 @@ def deal(b: Builder, loop: det.GroupForOp, launch: det.LaunchOp) -> None:
             b.place(op.clone(copies))
         return []
 
+    def run_round(turn: Value) -> list[Value]:
+        return run(turn * items + first)
+
     if rounds:
-        b.fold(rounds, [], lambda turn: run(turn * items + first), unroll=rounds <= _MOST_UNROLLED)
+        b.fold(rounds, [], run_round, unroll=rounds <= _MOST_UNROLLED)
     if left:
         b.branch(first < left, lambda: run(first.min(left - 1) + rounds * items))

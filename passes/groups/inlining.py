@@ -21,13 +21,17 @@ from .dealing import deal, number_of, point_of
 from .dots import DotFunctions, split_dots
 from .item_loops import loop_over_items
 
+# LLVM's value numbering takes a round for each loop of a constant count, and aborts at 100.
+_MOST_CUTS = 32
+
 
 class DetInlineLaunches(ModulePass):
     """Turns each launch into a parallel loop over its groups, and each transfer into a copy loop.
 
     The code from one barrier or dot to the next becomes a loop over the items. A loop or branch
     around a barrier cuts those loops further, which could reorder faults. So where there is one,
-    and the launch may fault, the items become tasks instead, which is slower.
+    and the launch may fault, the items become tasks instead, which is slower. So they do in a
+    launch with more than 32 barriers and dots.
     """
 
     name = "det-inline-launches"
@@ -79,7 +83,7 @@ def _inline(launch: det.LaunchOp, functions: DotFunctions) -> None:
         arguments = (*launch.group_variables, *launch.shared)
         for argument, value in zip(arguments, (*group, *shared), strict=True):
             argument.replace_all_uses_with(value.ssa)
-        if is_straight or not may_fault:
+        if (is_straight or not may_fault) and len(stops) <= _MOST_CUTS:
             loop_over_items(b, launch, stops)
         else:
             _take_turns(b, launch, stops)

@@ -1,9 +1,12 @@
 """Visiting a tensor block by block, whichever axis the blocks run along."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
+from ...dialects import det
 from ...dialects.mx import MXTensorType
-from ..builder import Builder
+from ..builder import Builder, Index
+from ..codes import unpack_codes
 from ..shuffles import concatenated, transposed
 from ..tensors import product
 from ..value import Value
@@ -11,6 +14,8 @@ from ..value import Value
 _SQUARE = 8
 _TILE_LENGTH = 64
 _TILE_LINES = 128
+_ITEM_BYTES = 32
+"""A GPU writes fastest if its items' stores lie about this far apart."""
 
 Place = Sequence[Value]
 """The indices of a block: those of its line, then its number within the line."""
@@ -75,6 +80,25 @@ class BlockWalk:
             ]
             for vector, target in zip(visit((line, block), *blocks), targets, strict=True):
                 b.store(vector, target, line, block * size, clip=True)
+
+    def unpack(self, packed: Value, target: Value, visit: Callable[[Place, Value], Value]) -> None:
+        """Fills a dense target with `visit(place, codes)`, for a block or a part of one."""
+        b, bits, size = self._b, self._format.element.bits, self._format.block_size
+
+        def visit_part(place: Place, first: Index, count: int) -> Sequence[Value]:
+            own = b.load(
+                packed, *place, b.index(first) * (count * bits // 8), lanes=count * bits // 8
+            )
+            return [visit(place, unpack_codes(own, bits))]
+
+        if self._inner or not isinstance(b, ItemBuilder):
+            self.run([], [target], partial(visit_part, first=0, count=size))
+            return
+        count = min(_ITEM_BYTES // det.element_bytes(target.type), size)
+        dense, parts = b.view(target, [self._outer, self._length]), size // count
+        with b.parallel(self._outer, self._length.ceil_div(count)) as (line, part):
+            (vector,) = visit_part((line, part // parts), part % parts, count)
+            b.store(vector, dense, line, part * count, clip=True)
 
     def _run_by_lane(
         self,

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import f32, i8, i32
 from ...dialects import det, mx
 from ...dialects.formats import BLOCK_FORMATS, E8M0, F32, BlockFormat, ExponentFormat, FloatFormat
 from ..builder import Builder
-from ..codes import F32_INF, F32_QUIET, decode, pack_codes, unpack_codes
+from ..codes import F32_INF, F32_QUIET, decode, pack_codes
 from ..tensors import alloc_parts, map_elements, product
 from ..value import Value
 from .blocks import BlockWalk, Place
@@ -119,14 +119,13 @@ def lower_dequantize(b: Builder, op: mx.DequantizeOp) -> list[Value]:
     walk = BlockWalk(b, tensor, shape)
     packed, scales = walk.stored(parts)
 
-    def dequantize_block(place: Place) -> Sequence[Value]:
-        codes = unpack_codes(b.load(packed, *place, 0, lanes=block.block_bytes), block.element.bits)
+    def dequantize(place: Place, codes: Value) -> Value:
         scale = decode(b.load(scales, *place), block.scale)
         if tensor_scale is not None:
             scale = tensor_scale * scale
-        return [(decode(codes, block.element) * scale).cast("truncf", result.element)]
+        return (decode(codes, block.element) * scale).cast("truncf", result.element)
 
-    walk.run([], [result], dequantize_block)
+    walk.unpack(packed, result, dequantize)
     return [b.seal([result], op.result.type, shape)]
 
 

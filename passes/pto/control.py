@@ -64,7 +64,8 @@ class ControlFlow:
         if not all(isinstance(each, Value) for each in operands):
             refuse(op, "scalar operands", "a descriptor")
         copy = op.clone_without_regions()
-        copy.operands, copy.location = [each.ssa for each in operands], op.location
+        copy.set_operands([each.ssa for each in operands])
+        copy.location = op.location
         self._b.place(copy)
         self._env.bind(op.results[0], Value(self._b, convert_arith(copy).ssa))
 

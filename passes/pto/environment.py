@@ -84,7 +84,7 @@ class Values:
             bound = fill(bound, map(self._words.read, count(self._slots[value])))
         if isinstance(bound, Tile):
             # This tells the proofs of later passes what the descriptor's checks have shown.
-            rows, cols = map(self.min, (bound.rows, bound.cols), bound.shape)
+            rows, cols = map(self.min, (bound.rows, bound.cols), bound.shape, strict=True)
             return bound._replace(rows=rows, cols=cols)
         return bound
 

@@ -54,7 +54,7 @@ def has_waits(program: Program) -> bool:
 
 def _parameter_type(written: Attribute) -> Attribute:
     if isinstance(written, PointerType):
-        return MemRefType(scalar_type(written.element), [DYNAMIC_INDEX])
+        return Builder.buffer_type(scalar_type(written.element), [DYNAMIC_INDEX])
     return scalar_type(written)
 
 

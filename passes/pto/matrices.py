@@ -1,7 +1,5 @@
 """One description for all that ops move data between: tiles, views and scratch buffers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

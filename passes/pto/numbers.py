@@ -1,7 +1,5 @@
 """Arithmetic in a tile's element type, so that an op's formula is written once for all types."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import bf16

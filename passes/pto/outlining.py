@@ -86,7 +86,7 @@ class Outliner:
                 return next(arguments) if leaf.most is None else next(arguments).min(leaf.most)
             return b.index(leaf.number) if isinstance(leaf, _Constant) else leaf
 
-        end.operands = [value.ssa for value in build(b, *map_leaves(template, restore)) or ()]
+        end.set_operands([value.ssa for value in build(b, *map_leaves(template, restore)) or ()])
         symbol = f"{self._prefix}.{name}.{len(self.functions)}"
         function = FuncOp(symbol, (block.arg_types, end.operand_types), Region(block), "private")
         function.location = caller.location

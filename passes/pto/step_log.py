@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class LoggedStep:
     """Its place in the log is taken when the op is issued."""
 
-    def __init__(self, core: "Core", op: PTOOp) -> None:
+    def __init__(self, core: Core, op: PTOOp) -> None:
         self._core, self._op = core, op
         b, program = core.env.b, core.calls.program
         log = core.env.array(b.index(len(program.parameters) - 1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Operation
 
 from ...dialects import det
@@ -23,7 +23,9 @@ class Growing:
         self._reserved = 0
         (self.size,) = b.emit(det.ARITHMETIC_OPS["addi"], [b.index(0)] * 2, [det.index])
         """Of one copy. `finish` gives it its value."""
-        self.buffer = b.alloc_as(MemRefType(element, [DYNAMIC_INDEX]), [copies * self.size])
+        self.buffer = b.alloc_as(
+            Builder.buffer_type(element, [DYNAMIC_INDEX]), [copies * self.size]
+        )
 
     def reserve(self, count: int) -> int:
         self._reserved += count

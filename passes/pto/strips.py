@@ -74,7 +74,7 @@ class Strip(NamedTuple):
         is_inside = lane_numbers(self.col.builder, self.lanes) < as_i32(self.end - self.col)
         return is_inside.select(value, otherwise)
 
-    def at(self, row: Index) -> "Strip":
+    def at(self, row: Index) -> Strip:
         return self._replace(row=self.col.builder.index(row))
 
     def read(self, tile: TileBuffer) -> Number:

@@ -32,4 +32,4 @@ class ConvertPTOToDet(MachinePass):
             old.detach()
             old.erase(safe_erase=False)
         op.body.block.add_ops(functions)
-        op.attributes = {key: each for key, each in op.attributes.items() if "pto." not in key}
+        op.set_attributes({key: each for key, each in op.attributes.items() if "pto." not in key})

@@ -74,7 +74,8 @@ class Addresses:
             known[address] = constant.result
         roles = {**allocation.roles, "addr": known[address]}
         copy = pto.create(allocation.mnemonic, roles, results=allocation.result_types)
-        copy.attributes, copy.location = dict(allocation.attributes), allocation.location
+        copy.set_attributes(allocation.attributes)
+        copy.location = allocation.location
         copy.results[0].name_hint = allocation.results[0].name_hint
         return copy
 

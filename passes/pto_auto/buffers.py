@@ -1,7 +1,5 @@
 """The buffers of a kernel, and which of them may share bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Writes the body of a PTO kernel: `pto` ops, `scf` loops, and `arith` on indices."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections import ChainMap

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...dialects.pto_machine.actions import TilePart
 from ...dialects.pto_machine.layouts import Layout
@@ -66,7 +67,8 @@ def _runs(layout: Layout, row: int, col: int, rows: int, cols: int) -> _Runs:
     if (len(down), len(across)) == layout[:2]:
         return ((0, layout.size),)
     size = layout.element_bytes
-    starts = np.sort(layout.offset(down[:, None], across), axis=None) * size
+    offsets: NDArray[np.int64] = layout.offset(down[:, None], across)
+    starts = np.sort(offsets, axis=None) * size
     firsts = starts[np.diff(starts, prepend=-2 * size) != size]
     lasts = starts[np.diff(starts, append=-1) != size]
     return tuple(zip(firsts.tolist(), (lasts + size).tolist(), strict=True))

@@ -52,7 +52,7 @@ class Candidate(NamedTuple):
 
     def build(self) -> PTOOp:
         op = pto.create(self.mnemonic, self.roles)
-        op.attributes = dict(self.like.attributes)
+        op.set_attributes(self.like.attributes)
         return op
 
 

@@ -5,8 +5,6 @@ before. That holds for stale bytes too, whose writer is in the web, and for byte
 written, which keep the web alive from the kernel's start.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache

@@ -1,7 +1,5 @@
 """`pto-plan-memory`: an address for each tile and reserved buffer that has none."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

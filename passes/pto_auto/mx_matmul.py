@@ -1,7 +1,7 @@
 """`mx.matmul` as loops over tiles on a5's cube."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import FloatAttr, f16, f32
 from xdsl.ir import SSAValue
@@ -18,8 +18,6 @@ _NZ = {"blayout": "col_major", "slayout": "row_major"}
 _ZN = {"blayout": "row_major", "slayout": "col_major"}
 _ZZ = {"blayout": "row_major", "slayout": "row_major", "fractal": 32}
 _NN = {"blayout": "col_major", "slayout": "col_major", "fractal": 32}
-
-_Size = TypeVar("_Size", int, Index)
 
 
 def check_matmul(op: mx.MatmulOp) -> None:
@@ -77,7 +75,7 @@ class _Side:
         shape, strides = self._oriented(lines, scales), self._oriented(scales, 1)
         self._scales = b.view(tensor.scales, shape, strides, order)
 
-    def _oriented(self, lines: _Size, depth: _Size) -> tuple[_Size, _Size]:
+    def _oriented[Size: (int, Index)](self, lines: Size, depth: Size) -> tuple[Size, Size]:
         return (lines, depth) if self._memory == "left" else (depth, lines)
 
     def _load_codes(self, lines: _Span, blocks: _Span) -> SSAValue:

@@ -74,7 +74,7 @@ class Blocked(NamedTuple):
         return round_up(self.blocks, SCALES_TO_A_BOX)
 
     @property
-    def transposed(self) -> "Blocked":
+    def transposed(self) -> Blocked:
         *batch, rows, columns = self.shape
         axis = 2 * len(self.shape) - 3 - self.axis
         return self._replace(shape=[*batch, columns, rows], axis=axis)
@@ -89,7 +89,7 @@ class Signature:
     def scalar(self, name: str, scalar: Attribute) -> SSAValue:
         argument = self._body.insert_arg(scalar, len(self._body.args))
         set_argument_name(argument, name)
-        argument.name_hint = name if argument.is_valid_name(name) else None
+        argument.name_hint = argument.extract_valid_name_hint(name)
         return argument
 
     def output(self, name: str, tensor: Attribute, shape: Sequence[Index]) -> Dense | Blocked:

@@ -1,7 +1,5 @@
 """`pto-schedule`: buffers, addresses and an order of ops that let a kernel's pipes overlap."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 

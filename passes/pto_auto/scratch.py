@@ -151,7 +151,8 @@ def add_scratch(op: PTOOp, tile: TileType) -> PTOOp:
     allocation.results[0].name_hint = "tmp"
     roles = {role: op.group(role) for role in op.role_names}
     new = pto.create(op.mnemonic, {**roles, "tmp": allocation.results[0]})
-    new.attributes, new.location, allocation.location = op.attributes, op.location, op.location
+    new.set_attributes(op.attributes)
+    new.location = allocation.location = op.location
     Rewriter.insert_op(allocation, InsertPoint.before(op))
     Rewriter.replace_op(op, new)
     return new

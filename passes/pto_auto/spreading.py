@@ -123,7 +123,7 @@ class _Board:
 def _below(keys: _Array, weights: _Array, limits: _Array) -> _Array:
     """For each limit, the weight of the keys below it."""
     order = keys.argsort()
-    return np.append(0, weights[order].cumsum())[keys[order].searchsorted(limits)]
+    return np.cumulative_sum(weights[order], include_initial=True)[keys[order].searchsorted(limits)]
 
 
 class _Life(NamedTuple):

@@ -86,7 +86,7 @@ def unroll(loop: scf.ForOp, copies: int, *, is_exact: bool) -> None:
             trip = [Block([*ops, scf.YieldOp(*results)])]
             skip = [Block([scf.YieldOp(*carried)])] if names else None
             carried = insert(scf.IfOp(runs, loop.result_types, trip, skip), end)
-    end.operands = carried
+    end.set_operands(carried)
     loop.operands[2] = steps(copies)
 
 

@@ -1,7 +1,5 @@
 """The flags and barriers planned for a trace, and the gaps between statements that hold them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, count

@@ -1,7 +1,5 @@
 """One core's code, reduced to its control flow and to what it asks of the machine."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ A `Symbolic` is exact: where a machine integer may have wrapped, an atom says so
 is always a plain `int`, which keeps the usual case quick.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count

@@ -1,7 +1,5 @@
 """Links NEON code with Debian's cross tools, and runs it in processes of qemu-user."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import shutil

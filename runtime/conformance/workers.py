@@ -6,10 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any, NamedTuple, Self, TypeVar
-
-_Key = TypeVar("_Key")
-_Result = TypeVar("_Result")
+from typing import Any, NamedTuple, Self
 
 
 class Lost(NamedTuple):
@@ -60,12 +57,12 @@ class Workers:
         for worker in (*self._idle, *self._busy):
             worker.stop()
 
-    def run(
+    def run[Key, Result](
         self,
-        jobs: Mapping[_Key, Callable[[], _Result]],
+        jobs: Mapping[Key, Callable[[], Result]],
         seconds: float,
-        spoils: Callable[[_Result], bool],
-    ) -> Iterator[tuple[_Key, _Result | Lost]]:
+        spoils: Callable[[Result], bool],
+    ) -> Iterator[tuple[Key, Result | Lost]]:
         """In the order in which they end. Each job has so many seconds.
 
         A process gets no further job after a result that `spoils` it.
@@ -91,7 +88,7 @@ class Workers:
         del self._busy[worker]
         try:
             result = worker.connection.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             status = worker.stop() or 0
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             return Lost(f"a process that ended: {cause}")

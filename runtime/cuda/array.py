@@ -1,7 +1,5 @@
 """Arrays in the GPU's memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -151,5 +149,5 @@ def on_host(value: Any) -> Any:
 
 def on_device(value: Any) -> Any:
     """Scalars stay on the host."""
-    stays = is_on_device(value) or isinstance(value, np.generic)
+    stays = is_on_device(value) or np.isscalar(value)
     return value if stays else _moved(value, DeviceArray.from_host)

@@ -30,7 +30,7 @@ class Block:
 
     __slots__ = ("_device", "address")
 
-    def __init__(self, device: "Device", address: int) -> None:
+    def __init__(self, device: Device, address: int) -> None:
         self._device, self.address = device, address
 
     def __del__(self) -> None:
@@ -81,7 +81,7 @@ class Device:
         self._call(cu.cuMemPoolSetAttribute, pool, threshold, cu.cuuint64_t(kept_bytes))
         return pool
 
-    def __enter__(self) -> "Device":
+    def __enter__(self) -> Device:
         if os.getpid() != self._process:
             message = "expected the process that started CUDA, found a fork of it; use spawn"
             raise BackendFault(Failure.MISSING_DRIVER, message)
@@ -167,8 +167,9 @@ def _load_driver() -> Any:
         raise BackendFault(Failure.MISSING_DRIVER, message) from None
     try:
         (error,) = cu.cuInit(0)
-    except (OSError, RuntimeError):
-        raise BackendFault(Failure.MISSING_DRIVER, "expected NVIDIA's driver, found none") from None
+    except OSError, RuntimeError:
+        message = "expected NVIDIA's driver for the back end cuda, found none"
+        raise BackendFault(Failure.MISSING_DRIVER, message) from None
     if error:
         has_driver = error == cu.CUresult.CUDA_ERROR_NO_DEVICE
         failure = Failure.UNSUPPORTED_DEVICE if has_driver else Failure.MISSING_DRIVER

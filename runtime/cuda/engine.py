@@ -1,7 +1,5 @@
 """The engine of the `cuda` back end."""
 
-from __future__ import annotations
-
 import ctypes
 import pickle
 import weakref
@@ -11,7 +9,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...backends.frame import Context, Image
-from ...backends.offload import SERVICE_SYMBOL, OffloadCode, Status
+from ...backends.offload import ALIGNMENT, SERVICE_SYMBOL, OffloadCode, Status
 from ...dialects.diagnostics import Fault
 from ...dialects.values import Stored
 from ...passes.machine import GPU_MACHINE, Machine
@@ -20,7 +18,7 @@ from ..linker import Library
 from ..memory import value_words
 from ..native import NativeEngine
 from ..source import Source
-from .array import DeviceArray, arrays_in, is_on_device
+from .array import DeviceArray
 from .driver import the_device
 from .service import Call, DeviceFaulted, serve
 
@@ -51,11 +49,13 @@ class _Toolchain(NamedTuple):
         return _Loaded(pickle.loads(code))
 
 
-def _words(value: Any) -> list[int]:
-    if not is_on_device(value):
-        return value_words(value)
-    shape = value.shape if isinstance(value, Stored) else ()
-    return [*shape, *(word for each in arrays_in(value) for word in (each.address, 0, *each.shape))]
+def _words_on_device(value: Any) -> list[int] | None:
+    words, parts = ([*value.shape], value.parts) if type(value) is Stored else ([], (value,))
+    for part in parts:
+        if type(part) is not DeviceArray:
+            return None
+        words += (part.address, part.address % ALIGNMENT == 0, *part.shape)
+    return words
 
 
 class CudaEngine(NativeEngine):
@@ -77,10 +77,11 @@ class CudaEngine(NativeEngine):
             message = "expected buffers that share no memory, found a written one that does"
             raise BackendFault(Failure.FAILED_COMPILATION, message)
         assert isinstance(self._library, _Loaded)
-        words, resident = [0] * Context.SIZE, list[DeviceArray]()
+        words, resident = [0] * Context.SIZE, False
         for value, _ in zip(values, self.signature.parameters, strict=True):
-            words += _words(value)
-            resident += (each for each in arrays_in(value) if type(each) is DeviceArray)
+            own = _words_on_device(value)
+            words += own or value_words(value)
+            resident |= own is not None
         frame = array("q", words + self._room)
         with self._device.lock, self._device as device:
             call = Call(device, self._library.kernels, resident)
@@ -90,14 +91,14 @@ class CudaEngine(NativeEngine):
 
     def _make(self, call: Call, frame: array[int]) -> None:
         Call.current, self._is_on_device = call, True
-        status = None
+        status: Sequence[int] = ()
         try:
             faulted = self._enter(frame)
             status = self._device.read_status()
         finally:
             with self._cancelling:
                 Call.current, self._is_on_device = None, False
-            if self._has_cancelled or status is None or any(status):
+            if self._has_cancelled or not status or any(status):
                 self._has_cancelled = False
                 self._device.clear_status()
         if call.error and not isinstance(call.error, DeviceFaulted):

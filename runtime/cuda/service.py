@@ -7,15 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...backends.offload import ALIGNMENT, REQUEST_WORDS, KernelFacts, Parameter, Request
+from ...backends.offload import REQUEST_WORDS, KernelFacts, Parameter, Request
 from .array import DeviceArray
 from .driver import Block, Device
 
 _MAX_GROUPS = 1 << 30
 _SERVICE_TYPE = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.POINTER(ctypes.c_int64))
 _PARAMETER_HEAD = ctypes.c_int64 * Parameter.SIZE
-_LENT = object()
-"""Stands for memory that the caller holds."""
 
 
 class DeviceFaulted(Exception):
@@ -25,16 +23,16 @@ class DeviceFaulted(Exception):
 class Call:
     """If any argument is on the device, the results stay there."""
 
-    current: ClassVar["Call | None"] = None
+    current: ClassVar[Call | None] = None
 
     def __init__(
         self,
         device: Device,
         kernels: Sequence[tuple[Any, KernelFacts]],
-        resident: Sequence[DeviceArray],
+        is_resident: bool,
     ) -> None:
         self._device, self._kernels = device, kernels
-        self._resident = {each.address for each in resident}
+        self._is_resident = is_resident
         self._owners: dict[int, tuple[array[int], Any]] = {}
         self._allocated: dict[int, int] = {}
         """The owner of each block that no result has taken yet, by the block's address."""
@@ -61,13 +59,11 @@ class Call:
             self._device.copy(block.address, source, size)
         return block
 
-    def _upload(self, source: int, size: int, is_written: int) -> int:
-        if source in self._resident and not is_written and source % ALIGNMENT == 0:
-            return self._own(_LENT, source)
+    def _upload(self, source: int, size: int, _: int) -> int:
         return self._own(self._copied(source, size))
 
     def _download(self, source: int, size: int, is_read_here: int) -> int:
-        if self._resident and not is_read_here:
+        if self._is_resident and not is_read_here:
             held = self._owners.get(self._allocated.pop(source, 0))
             return self._own(held[1] if held else self._copied(source, size))
         self._stop_after_a_fault()

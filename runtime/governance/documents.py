@@ -5,11 +5,10 @@ import os
 from dataclasses import is_dataclass
 from functools import cache
 from types import UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from ...dialects.diagnostics import Diagnostic, Position
 
-_Document = TypeVar("_Document")
 _JSON_NAMES = {dict: "an object", list: "a list", str: "a string", int: "an integer"}
 
 
@@ -28,9 +27,9 @@ def to_json(format: str, version: int, fields: dict[str, Any]) -> str:
     return json.dumps({"format": format, "version": version, **fields}, indent=1) + "\n"
 
 
-def read_json(
-    path: str | os.PathLike[str], format: str, version: int, kind: type[_Document]
-) -> tuple[_Document, dict[str, Any]]:
+def read_json[Document](
+    path: str | os.PathLike[str], format: str, version: int, kind: type[Document]
+) -> tuple[Document, dict[str, Any]]:
     """Gives the document, and the JSON that it came from."""
     name = os.fspath(path)
     try:
@@ -46,7 +45,7 @@ def read_json(
     except json.JSONDecodeError as error:
         position = Position(name, error.lineno, error.colno)
         raise Diagnostic(f"expected JSON, found an error: {error.msg}", position) from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Diagnostic("expected JSON, found other bytes", Position(name, 1, 1)) from None
     except Diagnostic as error:
         raise Diagnostic(error.message, Position(name, 1, 1)) from None

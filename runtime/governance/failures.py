@@ -81,7 +81,7 @@ class GuardedEngine:
         """The program is known to be valid, so any other error is the back end's."""
         try:
             yield
-        except (Fault, Warning):
+        except Fault, Warning:
             raise
         except Diagnostic as error:
             raise BackendFault(Failure.FAILED_COMPILATION, error.message, error.position) from error

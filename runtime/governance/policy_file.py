@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from ...dialects.diagnostics import Diagnostic, Position
@@ -29,7 +30,11 @@ class _Rule(NamedTuple):
 
 def read_policy(path: str | os.PathLike[str]) -> Policy:
     default, rules = _Reader(os.fspath(path), read_source(path)).read()
-    return lambda op: next((rule.ruling for rule in rules if rule.matches(op)), default)
+    return partial(_first_ruling, rules, default)
+
+
+def _first_ruling(rules: list[_Rule], default: Ruling, op: SemanticOp) -> Ruling:
+    return next((rule.ruling for rule in rules if rule.matches(op)), default)
 
 
 def _op_names() -> list[str]:

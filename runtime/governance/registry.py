@@ -1,7 +1,5 @@
 """The back ends: ours, other packages', and those registered for a while."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace

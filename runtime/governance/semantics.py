@@ -5,15 +5,13 @@ It is plain data, and cached, so that governing a cached run does not load xDSL.
 
 import pickle
 from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from ...dialects.diagnostics import Position
 from .. import cache
 from ..float_mode import default_float_mode
 from ..signature import Signature
 from ..source import Source
-
-_Value = TypeVar("_Value")
 
 
 class SemanticOp(NamedTuple):
@@ -51,7 +49,7 @@ class Semantics(NamedTuple):
         return first or {"det": self.ops[0]}
 
 
-def remembered(make: Callable[[], _Value], *key: object) -> _Value:
+def remembered[Value](make: Callable[[], Value], *key: object) -> Value:
     name = cache.key_for(*key)
     if (entry := cache.read(name)) is not None:
         return pickle.loads(entry)

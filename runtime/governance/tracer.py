@@ -1,7 +1,5 @@
 """Calls a program, and records the trace of each call."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Sequence
 from copy import copy

@@ -1,7 +1,5 @@
 """The host machine: launches of several PTO kernels, in whatever order their data allows."""
 
-from __future__ import annotations
-
 import operator
 import os
 from collections.abc import Iterable

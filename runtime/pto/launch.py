@@ -1,7 +1,5 @@
 """A kernel with its arguments and its block count, as any engine gives it to a graph."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 

@@ -4,8 +4,6 @@ The kernel records its actions, and the machine model replays them without data.
 kernel first rehearses, so that the verdict precedes the run and its blocks may run in parallel.
 """
 
-from __future__ import annotations
-
 import hashlib
 import math
 import time

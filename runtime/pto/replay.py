@@ -1,7 +1,5 @@
 """Replays the record of a compiled PTO run on the machine model."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -69,7 +67,7 @@ def _schedule(machine: Machine, streams: Sequence[Iterator[Step]]) -> NDArray[np
     def note(own: list[int], place: int) -> None:
         own[place] = next(turns)
 
-    machine.run(map(noting, streams, entries))
+    machine.run(map(noting, streams, entries, strict=True))
     starts = accumulate(map(len, entries[:-1]), initial=1 + len(entries))
     return np.array([0, *starts, *chain.from_iterable(entries)], np.int64)
 

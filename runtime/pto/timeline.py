@@ -1,7 +1,5 @@
 """The modelled time of a PTO kernel."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

@@ -114,7 +114,7 @@ def test_special_powers_are_those_of_ieee(element):
     x, y = np.array(pairs).T
     with np.errstate(all="ignore"):
         # C requires these cases of every library, and no other result here is near a tie.
-        expected = with_one_nan(np.array(list(map(np.power, x, y))).astype(dtype))
+        expected = with_one_nan(np.array(list(map(np.power, x, y, strict=True))).astype(dtype))
     assert_same_bits(powers(element, pairs), expected)
 
 

@@ -304,6 +304,11 @@ def test_subgroup_dots_are_matrix_products(signs, clip):
     assert_same_bits(found.arrays[1], np.array(expected))
 
 
+def test_a_hundred_barriers_in_a_row_compile():
+    step = f"det.store %one, %out[%at] : {ROW}\ndet.barrier\n"
+    assert agreed(program(f"{PLACE}\n{step * 105}"), *rows(), 0, backends=CPU).arrays[1].all()
+
+
 def test_transfers_are_copies_of_every_bit():
     matrix = "memref<?x3xf32>"
     text = f"""func.func @main(%x: {matrix}) -> tensor<?x3xf32> {{

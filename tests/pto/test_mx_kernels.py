@@ -248,7 +248,7 @@ def test_buffers_are_the_arrays_own_storage():
     codes, scales = q.to_buffers()
     assert codes.tolist() == [[0x21, 0x03] + [0] * 14] and scales.tolist() == [[130, 0]]
     even = random_mx(np.random.default_rng(10), E4M3, (2, 64))
-    assert all(map(np.shares_memory, even.to_buffers(), even.T.to_buffers()))
+    assert all(map(np.shares_memory, even.to_buffers(), even.T.to_buffers(), strict=True))
 
 
 def test_wrong_buffers_are_refused():

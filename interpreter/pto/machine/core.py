@@ -30,7 +30,7 @@ from .steps import Step
 class _Job(NamedTuple):
     """What waits in a pipe's queue. `run` returns whether the pipe may go on."""
 
-    run: Callable[["_Pipe", Any, Step, int], bool]
+    run: Callable[[_Pipe, Any, Step, int], bool]
     subject: Any
     step: Step
     issue: int
@@ -148,7 +148,7 @@ class Core:
             self._freed[slot.memory, slot.address] = footprints.of_tile(slot), step.site
         self._submit(signal.pipe, self._signal, signal, step)
 
-    _ISSUERS: ClassVar[dict[type, Callable[["Core", Any, Step], None]]] = {
+    _ISSUERS: ClassVar[dict[type, Callable[[Core, Any, Step], None]]] = {
         Work: _issue_work,
         SetFlag: _issue_set,
         WaitFlag: _issue_wait,

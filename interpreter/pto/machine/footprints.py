@@ -126,7 +126,7 @@ def common_range(one: Footprint, other: Footprint) -> tuple[int, int] | None:
     highs = np.searchsorted(other_starts, ends, side="left")
     if not (met := np.flatnonzero(lows < highs)).size:
         return None
-    first, last = met[0], met[-1]
+    first, last = int(met[0]), int(met[-1])
     return (
         int(max(starts[first], other_starts[lows[first]])),
         int(min(ends[last], other_ends[highs[last] - 1])) - 1,

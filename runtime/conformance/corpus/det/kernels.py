@@ -78,7 +78,7 @@ def _new_buffer(rng: Rng) -> Case:
 
 def _relay(rng: Rng) -> Case:
     calls = [Call(relay([1, 1, 0], [2, 0, 1])), Call(relay([1, 1], [1, 0]), "hang")]
-    calls += [Call(relay(*rng.integers(0, [[2], [5]], (2, 5))), EITHER) for _ in range(6)]
+    calls += [Call(relay(*rng.integers(0, [[2], [5]], (2, 5)).tolist()), EITHER) for _ in range(6)]
     return Case(RELAY, calls)
 
 

@@ -24,7 +24,8 @@ def operands(name: str) -> tuple[Array, Array, Array]:
     pairs = np.array(list(product(values, values)), values.dtype)
     shape = (LANES * 20 - len(pairs) % LANES, 2)
     more = rng.choice(values, shape) if name == "i1" else random_bits(rng, shape, values.dtype)
-    a, b = np.concatenate([pairs, more]).T.copy()
+    both: Array = np.concatenate([pairs, more])
+    a, b = both[:, 0].copy(), both[:, 1].copy()
     return a, b, rng.permutation(a)
 
 

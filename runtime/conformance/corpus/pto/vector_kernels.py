@@ -1,7 +1,5 @@
 """Writes kernels of many vector ops, each on tiles of its own within one image of vec memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 

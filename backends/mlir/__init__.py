@@ -1,0 +1,1 @@
+"""The emitter of upstream MLIR: `func`, `scf`, `cf`, `arith`, `math`, `vector` and `memref`."""
