@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.passes import ModulePass
 
 from t81.dialects import det
+from t81.passes.convert_arith_to_det import ConvertArithToDet
 from t81.passes.machine import Machine
 from t81.passes.pipelines import det_passes
 from t81.runtime.checking import Mismatch, check_passes
@@ -38,8 +39,8 @@ class Planted(ModulePass):
 
 
 def check_increment(position, *planted):
-    # The first pass of the pipeline is for ACE; faults are planted after `arith` has gone.
-    _, first, *rest = det_passes(Machine())
+    # Faults are planted after `arith` has gone.
+    first, rest = ConvertArithToDet(), det_passes(Machine())
     arguments = [np.int32([5, 7]), position]
     return check_passes(Source(INCREMENT, "f"), arguments, [first, *planted, *rest]), arguments
 

@@ -102,7 +102,7 @@ def test_argument_names_are_kept_as_written(locations):
 def test_built_functions_get_distinct_argument_names():
     function = FuncOp("f", ([i32] * 4, []))
     function.body.block.add_op(ReturnOp())
-    for argument, hint in zip(function.args, ["arg1", None, "x", "x"], strict=True):
+    for argument, hint in zip(function.args, ["arg1", "", "x", "x"], strict=True):
         argument.name_hint = hint
     again = parse_module(print_module(ModuleOp([function])), "f").ops.first
     assert argument_names(function) == argument_names(again) == ["arg1", "arg1_", "x", "arg3"]
