@@ -3,6 +3,7 @@
 import argparse
 import os
 import signal
+import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
@@ -68,6 +69,8 @@ def _progress_bar(*, is_shown: bool) -> Generator[Progress]:
     with from_extra("checkpoints"):
         from tqdm import tqdm
 
+    # Its own lock is a named semaphore, which a signal would leak, with a warning.
+    tqdm.set_lock(threading.RLock())
     # `None` shows it on a terminal only.
     with tqdm(unit="B", unit_scale=True, leave=False, disable=None if is_shown else True) as bar:
 
