@@ -2,16 +2,13 @@
 
 from typing import Any
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import PassPipeline
 
-from ..dialects.entry import find_entry, keep_only_reachable
-from ..passes.pipelines import cpu_passes, pto_lowering
 from .frame import Image
 from .host import Target
 from .llvm.module import ModuleEmitter
 from .llvm.untyped import IRValue, binding
+from .lowering import lower_for_cpu
 
 _CLEAN_UP = (
     "sroa",
@@ -24,10 +21,7 @@ _CLEAN_UP = (
 
 
 def _emit(module: ModuleOp, target: Target, entry: str | None) -> ModuleEmitter:
-    pto_lowering(target.machine, entry=entry).apply(Context(), module)
-    function = find_entry(module, entry)
-    keep_only_reachable(module, function)
-    PassPipeline(cpu_passes(target.machine)).apply(Context(), module)
+    function = lower_for_cpu(module, target.machine, entry)
     emitter = ModuleEmitter(module, target)
     emitter.emit(function)
     return emitter

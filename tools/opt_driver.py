@@ -22,7 +22,7 @@ from ..dialects.source.printer import print_module
 from ..dialects.source.text import read_source, read_stream
 from ..dialects.source.verifier import verify_module
 from ..passes.safe_cleanup import CLEANUP_PASSES, keeping_bits_and_faults
-from .opt_targets import AceCTarget, AssemblyTarget, LLVMTarget, PTXTarget, SourceTarget
+from .opt_targets import TARGETS
 from .output_file import write_output
 
 _SEPARATOR = "// -----"
@@ -57,13 +57,7 @@ class OptDriver(xDSLOptMain):
             self.register_pass(name, partial(keeping_bits_and_faults, self.available_passes[name]))
 
     def register_all_targets(self) -> None:
-        self._load_target = self.multiverse.all_targets | {
-            "mlir": lambda: SourceTarget,
-            "llvm": lambda: LLVMTarget,
-            "asm": lambda: AssemblyTarget,
-            "ace-c": lambda: AceCTarget,
-            "ptx": lambda: PTXTarget,
-        }
+        self._load_target = self.multiverse.all_targets | TARGETS
         self.available_targets.update(self._load_target)
 
     def run(self) -> None:

@@ -1,5 +1,6 @@
 """What `t81-opt -t` can print."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO
 
@@ -77,3 +78,27 @@ class AceCTarget(Target):
         from ..backends.c.module import emit_c
 
         output.write(emit_c(module, self.entry).text)
+
+
+@dataclass(frozen=True)
+class UpstreamTarget(Target):
+    """Lowers a function from any level to the dialects that `mlir-opt` has."""
+
+    name = "mlir-upstream"
+
+    entry: str | None = None
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        from ..backends.mlir.module import emit_mlir
+
+        output.write(emit_mlir(module, self.entry))
+
+
+def _loader(target: type[Target]) -> Callable[[], type[Target]]:
+    return lambda: target
+
+
+TARGETS = {
+    target.name: _loader(target)
+    for target in (SourceTarget, LLVMTarget, AssemblyTarget, PTXTarget, AceCTarget, UpstreamTarget)
+}

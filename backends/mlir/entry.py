@@ -1,13 +1,16 @@
 """The function that users call. It takes and gives scalars and row-major memrefs."""
 
+from functools import partial
+
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import det
-from ...dialects.storage import StoredType, is_stored, part_shapes, part_types, shape_of
+from ...dialects.storage import StoredType, is_stored, part_types, shape_of
 from ..checks import SIZE_NOT_NEGATIVE, Check
 from ..fields import fields_of
+from ..sizes import Operator, emit_part_shapes
 from .function import Flat, FunctionEmitter, Typed, assigned, names_of
 from .memory import dynamic
 from .types import type_of
@@ -15,26 +18,10 @@ from .types import type_of
 _PARTS_AGREE = Check("shape", "expected codes and scales of the given sizes, found others")
 
 
-class _Size:
-    """An index with just the arithmetic that `part_shapes` does."""
-
-    def __init__(self, f: FunctionEmitter, value: Typed) -> None:
-        self.f, self.value = f, value
-
-    def other(self, size: _Size | int) -> Typed:
-        return size.value if isinstance(size, _Size) else self.f.index(size)
-
-    def __add__(self, size: _Size | int) -> _Size:
-        return _Size(self.f, self.f.arith("addi", self.value, self.other(size)))
-
-    def __mul__(self, size: _Size | int) -> _Size:
-        (product,) = self.f.call("product", self.value, self.other(size), gives="index")
-        return _Size(self.f, product)
-
-    def __floordiv__(self, size: _Size | int) -> _Size:
-        return _Size(self.f, self.f.arith("divui", self.value, self.other(size)))
-
-    __rmul__ = __mul__
+def _compute(f: FunctionEmitter, operator: Operator, left: Typed, right: Typed) -> Typed:
+    if operator == "*":
+        return f.call("product", left, right, gives="index")[0]
+    return f.arith("addi" if operator == "+" else "divui", left, right)
 
 
 def emit_entry(f: FunctionEmitter, function: FuncOp) -> tuple[Flat, Flat]:
@@ -66,10 +53,10 @@ def _take(f: FunctionEmitter, function: FuncOp, argument: SSAValue) -> Flat:
         for size in dynamic(value_type, shape):
             f.require(f.compare("sge", size, f.index(0)), function, SIZE_NOT_NEGATIVE)
             given.append(size)
-        sizes = [_Size(f, size) for size in shape]
-        for buffer, wanted in zip(buffers, part_shapes(value_type, sizes), strict=True):
+        shapes = emit_part_shapes(value_type, shape, f.index, partial(_compute, f))
+        for buffer, wanted in zip(buffers, shapes, strict=True):
             for found, size in zip(buffer[2:], wanted, strict=True):
-                f.require(f.compare("eq", found, sizes[0].other(size)), function, _PARTS_AGREE)
+                f.require(f.compare("eq", found, size), function, _PARTS_AGREE)
     f.bind([argument], [*shape, *(field for buffer in buffers for field in buffer)])
     return given
 
