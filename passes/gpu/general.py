@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from xdsl.dialects.builtin import MemRefType, i1, i8, i32
+from xdsl.dialects.builtin import MemRefType, i1, i32
 
 from ...dialects.det import SUBGROUP_SIZE
 from ..builder import Index
@@ -12,6 +12,7 @@ from ..exact import flushed
 from ..shuffles import concatenated
 from ..value import Value
 from .operands import Product, Side
+from .voting import any_item, ballots
 
 _TILE = 64
 _WIDTH = _TILE // SUBGROUP_SIZE
@@ -37,7 +38,7 @@ class GeneralProduct:
         shared = [
             b.buffer_type(arithmetic.slot_type, [arithmetic.block_size, 2 * _TILE]),
             MemRefType(i32, [2 * _TILE]),
-            MemRefType(i8, [2 * _TILE]),
+            ballots(2 * _TILE),
         ]
         with b.launch(groups, _ITEMS, shared) as ((batch, down, across), (y, x), (*staged, nans)):
             corner, item = (batch, down * _TILE, across * _TILE), y * SUBGROUP_SIZE + x
@@ -49,9 +50,7 @@ class GeneralProduct:
         b, (batch, row, column), is_row = self.b, corner, item < _TILE
         row, column = is_row.select(row + item, row), is_row.select(column, column + item - _TILE)
         number = b.load(self._product.result, batch, row, column, clip=True)
-        b.store(number.ne(number).resize(i8), nans, item)
-        b.barrier()
-        return b.load(nans, 0, lanes=2 * _TILE).bits_as(i32).reduce("ori").ne(0)
+        return any_item(number.ne(number), item, nans)
 
     def _run(
         self, corner: Sequence[Value], item: Value, own: Sequence[Value], staged: Sequence[Value]

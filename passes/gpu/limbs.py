@@ -6,16 +6,18 @@ Integer sums are exact by definition, which no vendor promises of float tensor c
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from xdsl.dialects.builtin import f32, i8, i32, i64
 
 from ...dialects import det
-from ...dialects.formats import F32, FloatFormat
+from ...dialects.formats import F32, INT8, FloatFormat
 from ..codes import F32_INF, missing_factor
 from ..value import Value
 from .operands import Side
 
 _MAX_LIMBS = 3
+_BLOCK_BITS = 5
 _MAGIC = 1.5 * 2**F32.fraction_bits
 """Adding an integer of up to 22 bits to its bits adds that integer to its value."""
 _MAGIC_BITS = det.number_to_bits(_MAGIC, f32)
@@ -38,20 +40,31 @@ class Limbs:
     def count(self) -> int:
         return min(-(-self._bits // 8), _MAX_LIMBS)
 
+    @property
+    def kept_bits(self) -> int:
+        return min(self._bits, 8 * self.count)
+
     def is_unsigned(self, limb: int) -> bool:
         element = self.side.element
         return limb < self.count - 1 or not (isinstance(element, FloatFormat) or element.signed)
 
-    def read(self, *place: Value) -> tuple[list[Value], Value | None]:
+    def read(self, *place: Value, common: Value | None = None) -> tuple[list[Value], Value | None]:
         """A vector of bytes for each limb, and what the least unit is worth.
 
         That is NaN for a block that the limbs and plain f32 arithmetic would get wrong.
+        A `common` scale that is not NaN stands in for the block's own.
         """
         element, scale = self.side.element, self.side.scale(*place)
         # E5M2 has more bits than the limbs, but in real blocks its lowest are nearly all zero.
-        unit = 2.0 ** (element.unit_exponent + max(self._bits - 8 * self.count, 0))
+        unit = 2.0 ** (element.unit_exponent + self._bits - self.kept_bits)
         if isinstance(element, FloatFormat):
-            units, fits = self._to_units(self.side.cells(*place), unit, element)
+            cells = self.side.cells(*place)
+            if scale is not None and common is not None:
+                # A block of zeros may have any scale, and must stay finite.
+                ratio = (scale * unit / common).apply("minimumf", float(INT8.max_units))
+                cells *= common.eq(common).select(ratio, 1.0)
+                scale = common.eq(common).select(common / unit, scale)
+            units, fits = self._to_units(cells, unit, element)
             limbs = [(units >> 8 * limb).resize(i8) for limb in range(self.count)]
         else:
             limbs, fits = [self.side.codes(*place)], None
@@ -112,8 +125,10 @@ def scaled_sums(
         offset_sums = multiply(limbs, rows, columns, {0: start})[0].bits_as(f32)
         return offset_sums.apply("fma", scales, scales * -_MAGIC)
     sums, total = multiply(limbs, rows, columns, {}), b.constant(0, det.with_lanes(i64, 4))
-    for weight in range(0, len(sums), 2):
-        # Neighbouring weights still fit 32 bits together.
-        pair = sums[weight] + (sums[weight + 1] << 8) if weight + 1 in sums else sums[weight]
-        total = total + pair.cast("extsi", i64) * (1 << 8 * weight)
+    # Neighbouring weights fit 32 bits together, and so do all the upper ones of a narrow sum.
+    is_narrow = sum(each.kept_bits - 1 for each in limbs) + _BLOCK_BITS - 16 < 31
+    for first, end in pairwise((0, 2, len(sums)) if is_narrow else (0, 2, 4, len(sums))):
+        if first < end:
+            shifted = (sums[weight] << 8 * (weight - first) for weight in range(first + 1, end))
+            total += sum(shifted, sums[first]).cast("extsi", i64) * (1 << 8 * first)
     return total.cast("sitofp", f32) * scales

@@ -40,10 +40,24 @@ def check_products(formats, backend, accumulate="block", shapes=SHAPES):
 
 
 @pytest.mark.parametrize(
-    "formats", [("nvfp4", "nvfp4"), ("mxint8", "mxfp4"), ("mxfp6_e3m2", "mxfp8_e5m2")], ids="-".join
+    "formats", [("nvfp4", "nvfp4"), ("mxfp4", "mxfp4"), ("mxfp6_e3m2", "mxfp8_e5m2")], ids="-".join
 )
 def test_rule_block(formats):
     check_products(formats, MAPPED_CPU)
+
+
+@with_and_without_a_gpu
+@pytest.mark.parametrize(
+    ("scales", "depth"), [((120, 123), 200), ((120, 124), 200), ((120, 123), 9000)], ids=str
+)
+def test_fp4_lines_take_one_scale_only_if_their_sums_stay_exact(backend, scales, depth):
+    """Scales that just fit the bytes; that just do not; and sums of over 24 bits."""
+    rng = np.random.default_rng(0)
+    codes = rng.choice(np.uint8([1, 7, 7, 7]), (2, 6, depth))
+    exponents = rng.choice(np.uint8(scales), (2, 6, -(-depth // 32)), p=[0.2, 0.8])
+    codes[0, 1], codes[1, 2, :32], exponents[1, 2, 0] = 0, 0, 254
+    a, b = (mx.MXArray.from_codes(*side, "mxfp4") for side in zip(codes, exponents, strict=True))
+    assert_same_bits(mx.matmul(a, b.T, backend=backend), mx.matmul(a, b.T))
 
 
 @needs_a_gpu
