@@ -33,10 +33,12 @@ class EmulatedLibrary:
     def __init__(self, emulator: str, code: bytes) -> None:
         executable, self._layout = pickle.loads(code)
         # It has no name, so nothing is left behind however the process ends.
-        self._executable = os.memfd_create("t81-kernel")
-        weakref.finalize(self, os.close, self._executable)
-        with open(self._executable, "wb", closefd=False) as file:
-            file.write(executable)
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        file.write(executable)
+        file.flush()
+        self._executable = file.fileno()
+        os.fchmod(self._executable, 0o700)
         self._emulator = [emulator, "-cpu", _PROCESSOR, "-L", str(_SYSTEM_ROOT)]
         self._idle: list[Guest] = []
 
