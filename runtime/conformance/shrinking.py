@@ -111,7 +111,7 @@ class _Shrinker:
                 start, count = max(end - step, 0), self._count()
                 tried = [partial(edits.remove_ops, numbers=range(start, end))]
                 tried += [
-                    partial(edits.take_branch, number=start, side=side)
+                    partial(edits.take_region, number=start, side=side)
                     for side in range(2 * (step == 1))
                 ]
                 if any(self.accepts_edit(edit) for edit in tried):

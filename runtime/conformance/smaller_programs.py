@@ -9,7 +9,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 
+from ...dialects.det import ForOp
 from ...dialects.entry import find_entry
+from ...passes.builder import Builder
 
 
 def entry_of(module: ModuleOp) -> FuncOp:
@@ -41,12 +43,17 @@ def remove_ops(module: ModuleOp, numbers: range, *, only_unused: bool = False) -
             Rewriter.erase_op(op)
 
 
-def take_branch(module: ModuleOp, number: int, side: int) -> None:
-    op = removable_ops(module)[number]
-    if isinstance(op, IfOp) and (block := op.regions[side].first_block) and (end := block.last_op):
+def take_region(module: ModuleOp, number: int, side: int) -> None:
+    """Puts one side of a branch, or the first trip of an ordered loop, in its place."""
+    op, arguments = removable_ops(module)[number], list[SSAValue]()
+    if not isinstance(op, IfOp | ForOp) or side >= len(op.regions):
+        return
+    if isinstance(op, ForOp):
+        arguments = [Builder(op).index(0).ssa, *op.initial]
+    if (block := op.regions[side].first_block) and (end := block.last_op):
+        Rewriter.inline_block(block, InsertPoint.before(op), arguments)
         values = list(end.operands)
         Rewriter.erase_op(end)
-        Rewriter.inline_block(block, InsertPoint.before(op))
         Rewriter.replace_op(op, [], values)
 
 
