@@ -22,7 +22,7 @@ from ..dialects.source.printer import print_module
 from ..dialects.source.text import read_source, read_stream
 from ..dialects.source.verifier import verify_module
 from ..passes.safe_cleanup import CLEANUP_PASSES, keeping_bits_and_faults
-from .opt_targets import TARGETS
+from .opt_targets import TARGETS, ObjectTarget
 from .output_file import write_output
 
 _SEPARATOR = "// -----"
@@ -38,6 +38,9 @@ class OptDriver(xDSLOptMain):
             self._load_target[target.name]().from_spec(target)
         except (ValueError, ArgSpecParseError, ProgramError) as error:
             self._usage.error(error.message if isinstance(error, ProgramError) else str(error))
+        is_one_file = self.args.output_file not in (None, "-") and not self.args.split_input_file
+        if target.name == ObjectTarget.name and not is_one_file:
+            self._usage.error("expected -o FILE, and no --split-input-file, with -t object")
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
@@ -84,7 +87,7 @@ class OptDriver(xDSLOptMain):
             return
         outputs = [self._process(chunk) for chunk in self._chunks()]
         if None not in outputs:
-            data = f"{_SEPARATOR}\n".join(filter(None, outputs)).encode()
+            data = f"{_SEPARATOR}\n".join(filter(None, outputs)).encode(errors="surrogateescape")
             write_output(self.args.output_file, data)
 
     def get_input_name(self) -> str:

@@ -1,8 +1,8 @@
-"""What `t81-opt -t` can print."""
+"""What `t81-opt -t` can write. Each back end is imported on use, since LLVM is slow to load."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -11,6 +11,15 @@ from xdsl.targets.mlir import MLIRTarget
 from xdsl.utils.target import Target
 
 from ..dialects.source.printer import SourcePrinter
+
+if TYPE_CHECKING:
+    from ..backends import host
+
+
+def _processor(*, portable: bool) -> host.Target:
+    from ..backends import host
+
+    return host.portable_target() if portable else host.host_target()
 
 
 class _HighlightingPrinter(SourcePrinter, SyntaxPrinter):
@@ -40,11 +49,10 @@ class LLVMTarget(Target):
     portable: bool = False
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        # LLVM is slow to load, and most runs print MLIR.
-        from ..backends import cpu, host
+        from ..backends import cpu
 
         emit = cpu.emit_assembly if self.name == "asm" else cpu.emit_llvm
-        output.write(emit(module, host.portable_target() if self.portable else host.host_target()))
+        output.write(emit(module, _processor(portable=self.portable)))
 
 
 @dataclass(frozen=True)
@@ -94,11 +102,53 @@ class UpstreamTarget(Target):
         output.write(emit_mlir(module, self.entry))
 
 
+@dataclass(frozen=True)
+class HeaderTarget(Target):
+    """Declares, for C and C++, the function that `object` defines."""
+
+    name = "header"
+
+    entry: str | None = None
+    alias: str | None = None
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        from ..backends.aot.files import emit_header
+
+        output.write(emit_header(module, self.entry, self.alias))
+
+
+@dataclass(frozen=True)
+class ObjectTarget(Target):
+    """Compiles a function from any level to an object file."""
+
+    name = "object"
+
+    entry: str | None = None
+    alias: str | None = None
+    portable: bool = False
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        """xDSL's targets write text, so the bytes go as the text that encodes back to them."""
+        from ..backends.aot.files import emit_object
+
+        code = emit_object(module, _processor(portable=self.portable), self.entry, self.alias)
+        output.write(code.decode(errors="surrogateescape"))
+
+
 def _loader(target: type[Target]) -> Callable[[], type[Target]]:
     return lambda: target
 
 
 TARGETS = {
     target.name: _loader(target)
-    for target in (SourceTarget, LLVMTarget, AssemblyTarget, PTXTarget, AceCTarget, UpstreamTarget)
+    for target in (
+        SourceTarget,
+        LLVMTarget,
+        AssemblyTarget,
+        PTXTarget,
+        AceCTarget,
+        UpstreamTarget,
+        HeaderTarget,
+        ObjectTarget,
+    )
 }

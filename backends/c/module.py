@@ -22,16 +22,12 @@ from ..rules import find_rule
 from . import control, intrinsics, lanes, memory, prelude
 from .entry import Entry
 from .function import FunctionEmitter, Rule
+from .signature import NO_OVERLAP, USAGE
 from .text import Lines, Names, comment, string_literal
 from .types import Types, declare
 
 _RULES = control.RULES | intrinsics.RULES | lanes.RULES | memory.RULES
 
-_USAGE = """\
-// Returns T81_OK, or the kind of the first fault, whose place is then in *status if that is given.
-// Arrays are row-major. Results are written only on success; pass each array among them to free.\
-"""
-_NO_OVERLAP = "// A buffer that is written must not overlap another argument."
 _TILE_STATE = """\
 // It configures the tiles and releases them. On Linux, first ask for their state with arch_prctl.\
 """
@@ -78,10 +74,10 @@ class ModuleEmitter:
 
         lines = Lines()
         lines.add(comment(f"@{function.sym_name.data} for x86 ACE, written by t81-opt."), "")
-        lines.add(prelude.INTERFACE, _USAGE)
-        lines.add(*([] if ARGUMENTS_MAY_OVERLAP in function.attributes else [_NO_OVERLAP]))
+        lines.add(prelude.PRAGMAS, prelude.STATUS, USAGE)
+        lines.add(*([] if ARGUMENTS_MAY_OVERLAP in function.attributes else [NO_OVERLAP]))
         lines.add(*([_TILE_STATE] if self._uses_tiles else []))
-        entry.add_signature(lines, ";")
+        entry.add_to(lines, ";")
         lines.add("", prelude.SUPPORT, *self.types.typedefs(), "")
         self._add_sites(lines)
         lines.add("", *prototypes, *bodies, *entry.f.lines, "")

@@ -10,7 +10,7 @@ def fault_code(kind: str) -> str:
 
 _CODES = "\n".join(f"  {fault_code(kind)}," for kind in FAULT_KINDS)
 
-INTERFACE = f"""\
+PRAGMAS = """\
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || \\
     defined(__RECIPROCAL_MATH__) || defined(__NO_SIGNED_ZEROS__)
 #error "This kernel needs IEEE arithmetic. Compile it without -ffast-math or any part of it."
@@ -27,10 +27,15 @@ INTERFACE = f"""\
 #pragma GCC diagnostic ignored "-Wunused-variable"
 
 #include <immintrin.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+"""
+
+STATUS = f"""\
+#ifndef T81_STATUS_DEFINED
+#define T81_STATUS_DEFINED
+#include <stdbool.h>
+#include <stdint.h>
 
 enum {{
   T81_OK,
@@ -48,7 +53,9 @@ typedef struct {{
   const int64_t *cancel;  // In: null, or a flag that another thread sets to end the run.
   const t81_site *site;   // Out, after a fault: the check that failed.
   int64_t values[{det.MAX_ASSERT_VALUES}];
+  int64_t threads;        // In: the most to use. Zero means one.
 }} t81_status;
+#endif
 """
 
 SUPPORT = (

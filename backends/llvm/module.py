@@ -19,7 +19,7 @@ from . import access, control, lanes, memory
 from .function import FunctionEmitter, Rule
 from .support import Support, call, load_word, word
 from .untyped import IRBuilder, IRType, IRValue, ir
-from .values import I1, I32, I64, POINTER, VOID, flat_types, splat, suffix
+from .values import I1, I32, I64, POINTER, VOID, Flat, flat_types, splat, suffix
 
 _RULES = access.RULES | control.RULES | lanes.RULES | memory.RULES
 _DEFAULT_MXCSR = 0x1F80
@@ -88,7 +88,7 @@ class ModuleEmitter:
 
     def emit(self, entry: FuncOp) -> None:
         """Adds the entry point for this function, and everything that it calls."""
-        self._emit_entry(entry)
+        self.emit_entry(entry)
         while self._pending:
             op = self._pending.pop()
             f = self._declared[op]
@@ -97,7 +97,7 @@ class ModuleEmitter:
             control.store_record(f.b, results, f.emit_block(op.body.block))
             f.finish()
 
-    def _emit_entry(self, entry: FuncOp) -> None:
+    def emit_entry(self, entry: FuncOp) -> None:
         position = int(Context.SIZE)
         for op in entry.body.block.ops:
             if isinstance(op, det.KeepOp):
@@ -113,13 +113,17 @@ class ModuleEmitter:
         b, frame, types = f.b, f.context, flat_types(*entry.function_type.inputs)
         b.store(word(b, frame, Context.CANCEL), word(b, frame, Context.CANCEL_ADDRESS))
         arguments = [load_word(b, frame, position + at, each) for at, each in enumerate(types)]
+        for at, value in enumerate(self.run(f, entry, arguments), position + len(types)):
+            b.store(value, word(b, frame, at))
+        f.finish()
+
+    def run(self, f: FunctionEmitter, entry: FuncOp, arguments: Flat) -> Flat:
+        """Calls the function in IEEE's default mode, and gives its results."""
         callers_mode = self._swap_float_mode(f, None)
         faulted, results = control.call_function(f, entry, arguments)
         self._swap_float_mode(f, callers_mode)
         f.pass_on(faulted)
-        for at, value in enumerate(results, position + len(types)):
-            b.store(value, word(b, frame, at))
-        f.finish()
+        return results
 
     def _swap_float_mode(self, f: FunctionEmitter, mode: IRValue | None) -> IRValue:
         """Sets rounding and flushing, to IEEE's default for `None`, and gives what they were.

@@ -132,6 +132,8 @@ def compare(name, folder):
         try:
             results = oracle.run(values, 1)
         except Fault as fault:
+            if fault.kind in ("race", "hang"):
+                continue  # Only our own launcher looks for these.
             (alone := Driver(upstream)).call(given)
             said = alone.run().stdout.decode()
             assert re.match(rf"{re.escape(str(fault.position))}: .*\[{fault.kind}\]", said), (
