@@ -9,9 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from ...dialects.diagnostics import Fault
 from ...dialects.trit_packings import CANONICAL
 from ...dialects.values import Stored
+from ...runtime.cuda.array import on_host
 from ...runtime.engine import Engine, thread_count
 from ...runtime.programs import load_program, tensor_type
-from .packed import BYTES, INT8, TritArray, as_int8, as_rows, expect_trit_array
+from ..inputs import as_stored
+from .packed import BYTES, INT8, TritArray, expect_trit_array
+from .rows import as_int8, as_rows, one_for_each_row, rotated
 
 _CARRIES = tensor_type(1, "i8")
 _PAIR = {"a": BYTES, "b": BYTES}
@@ -120,10 +123,10 @@ def add_with_carry(
     if given.shape not in ((), a.other_sizes):
         found = list(given.shape)
         raise Fault("shape", f"expected a carry of shape {list(a.other_sizes)}, found {found}")
-    carries = np.full(a.other_sizes, given).reshape(-1)
-    operands.append(Stored(carries.shape, (carries,)))
+    carries = given if given.ndim else np.full(a.other_sizes, on_host(given))
+    operands.append(as_stored(carries, "i8", (carries.size,)))
     total, out = _run("add_carry", operands, a, backend, threads)
-    return _like(a, total), out.parts[0].reshape(a.other_sizes)[()]
+    return _like(a, total), one_for_each_row(out, a.other_sizes)
 
 
 def dot(
@@ -131,7 +134,7 @@ def dot(
 ) -> NDArray[np.int64]:
     """The sums of products along the packed axis."""
     (sums,) = _run("dot", _pair(a, b, backend, threads), a, backend, threads)
-    return sums.parts[0].reshape(a.other_sizes)[()]
+    return one_for_each_row(sums, a.other_sizes)
 
 
 @cache
@@ -157,8 +160,11 @@ def matmul(
         return _times_weights(as_int8(a, "a"), b, 0, backend, threads)
     if isinstance(a, TritArray) and not isinstance(b, TritArray):
         x = as_int8(b, "b")
-        product = _times_weights(x.mT if x.ndim > 1 else x, a, a.ndim - 1, backend, threads)
-        return product.mT if x.ndim > 1 and a.ndim > 1 else product
+        x = rotated(x, max(x.ndim - 2, 0), max(x.ndim - 1, 0), backend, threads)
+        product = _times_weights(x, a, a.ndim - 1, backend, threads)
+        if x.ndim > 1 and a.ndim > 1:
+            return rotated(product, x.ndim - 2, x.ndim - 1, backend, threads)
+        return product
     found = f"{type(a).__name__} and {type(b).__name__}"
     raise Fault("value", f"expected one TritArray and one array of int8, found {found}")
 

@@ -1,6 +1,5 @@
 """The packed array that users hold, and the ways into and out of it."""
 
-import math
 import operator
 from functools import cache
 from typing import Any, NoReturn
@@ -19,6 +18,7 @@ from ...runtime.mxarray import block_axis
 from ...runtime.programs import load_program, tensor_type
 from ...runtime.signature import Parameter
 from ..inputs import check_choice
+from .rows import as_int8, as_rows, rotated
 
 BYTES, INT8 = tensor_type(2, "ui8"), tensor_type(2, "i8")
 _PACKED = Parameter("packed", "tensor", "ui8")
@@ -139,25 +139,6 @@ def expect_trit_array(value: object, name: str) -> None:
         raise Fault("value", f"expected a TritArray for '{name}', found {type(value).__name__}")
 
 
-def as_int8(value: ArrayLike, name: str) -> NDArray[np.int8]:
-    """Numbers of another type must keep their values."""
-    array = as_numpy(value, name)
-    if array.dtype == np.int8:
-        return array
-    if array.dtype.kind not in "biuf":
-        raise Fault("value", f"expected integers for '{name}', found an array of {array.dtype}")
-    with np.errstate(invalid="ignore"):
-        narrow = array.astype(np.int8)
-    for lost in array[narrow != array][:1]:
-        raise Fault("value", f"expected integers that fit int8 for '{name}', found {lost}")
-    return narrow
-
-
-def as_rows(array: NDArray[np.int8]) -> Stored:
-    shape = math.prod(array.shape[:-1]), array.shape[-1]
-    return Stored(shape, (np.ascontiguousarray(array).reshape(shape),))
-
-
 def _option(name: str, packing: str) -> str:
     check_choice("a packing", PACKINGS, packing)
     return f'{name} = "{packing}"'
@@ -193,7 +174,7 @@ def pack(
     """Packs −1, 0 and +1 along `axis`, four to a byte (`canonical`) or five (`base243`)."""
     array = as_int8(x, "x")
     axis = block_axis(axis, array.ndim)
-    rows = as_rows(array if axis == array.ndim - 1 else np.moveaxis(array, axis, -1))
+    rows = as_rows(rotated(array, axis, axis + 1, backend, threads))
     (stored,) = _pack(backend, packing).run([rows], thread_count(threads))
     return TritArray(packing, array.shape, axis, stored)
 
@@ -202,7 +183,7 @@ def unpack(a: TritArray, *, backend: str = "cpu", threads: int | None = None) ->
     expect_trit_array(a, "a")
     (rows,) = _unpack(backend, a.packing).run([a.stored, np.int64(a.length)], thread_count(threads))
     array = rows.parts[0].reshape(*a.other_sizes, a.length)
-    return array if a.axis == a.ndim - 1 else np.moveaxis(array, -1, a.axis)
+    return rotated(array, a.axis, a.ndim - 1, backend, threads)
 
 
 def repack(
