@@ -87,6 +87,8 @@ def _check_runnable(function: FuncOp) -> None:
     if not function.body.blocks:
         _refuse(function, "a function with a body", f"a declaration of @{function.sym_name.data}")
     for op in ops_in(function):
+        if op.dialect_name() in ("linalg", "tensor"):
+            _refuse(op, "an op that can run", f"'{op.name}'; see the pass convert-linalg-to-mx")
         if (
             op is not function
             and op.dialect_name() not in _DIALECTS

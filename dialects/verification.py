@@ -37,6 +37,10 @@ class NoStrayOptions(OpTrait):
             expect("." in name, expected, f"'{name}'")
 
 
+def product_type(lhs: SSAValue, rhs: SSAValue, element: Attribute) -> TensorType:
+    return TensorType(element, [*shape_of(lhs)[:-1], *shape_of(rhs)[-1:]])
+
+
 def expect_product_shapes(
     lhs: SSAValue, rhs: SSAValue, result: SSAValue, element: Attribute
 ) -> None:
@@ -45,8 +49,8 @@ def expect_product_shapes(
     expect(len(left) >= 2, "a left side of rank 2 or more", lhs.type)
     ranks = "a right side of rank 2 or of the left side's rank"
     expect(len(right) in (2, len(left)), ranks, rhs.type)
-    *batch, rows, depth = left
+    *batch, _, depth = left
     wanted = [*(batch if len(right) > 2 else []), depth, right[-1]]
     expect(may_equal(right, wanted), f"a right side of shape {format_shape(wanted)}", rhs.type)
-    result_type = TensorType(element, [*batch, rows, right[-1]])
+    result_type = product_type(lhs, rhs, element)
     expect(result.type == result_type, result_type, result.type)

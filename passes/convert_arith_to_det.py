@@ -84,6 +84,7 @@ def _convert(op: Operation) -> Value:
     if isinstance(op, arith.ConstantOp):
         result = b.pure(det.ConstantOp, [], result_type, data=_constant_bytes(op))
     elif any(is_stored(operand.type) for operand in operands) and is_stored(result_type):
+        _expect_numbers(op)
         element = held_as(det.element_of(result_type))
         result = map_elements(b, operands, result_type, partial(_compute, op, element))
     else:
@@ -98,6 +99,14 @@ def _convert(op: Operation) -> Value:
         built = built.prev_op
     replace(op, [result])
     return result
+
+
+def _expect_numbers(op: Operation) -> None:
+    """A buffer holds unsigned and narrow elements as plain integers, which only moves may take."""
+    if not isinstance(op, arith.SelectOp | arith.BitcastOp | ScalingOp):
+        for each in (*op.operand_types, *op.result_types):
+            if det.element_of(each) not in det.BITS:
+                raise VerifyException(f"expected elements of a type that det has, found {each}")
 
 
 def _constant_bytes(op: arith.ConstantOp) -> det.BitsAttr:

@@ -28,7 +28,13 @@ from xdsl.utils.hints import isa
 
 from ..formats import ACE_PROFILES
 from ..storage import format_shape, may_equal, shape_of
-from ..verification import NoStrayOptions, expect, expect_one_of, expect_product_shapes
+from ..verification import (
+    NoStrayOptions,
+    expect,
+    expect_one_of,
+    expect_product_shapes,
+    product_type,
+)
 
 _BYTES = ("i8", "ui8")
 _FP8 = ("f8E4M3FN", "f8E5M2")
@@ -67,6 +73,13 @@ class MatmulOp(MatrixOp):
     profile = prop_def(StringAttr, default_value=StringAttr("spec"))
     result = result_def(TensorType)
     assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)"
+
+    def __init__(self, lhs: SSAValue, rhs: SSAValue, *, profile: str = "spec") -> None:
+        super().__init__(
+            operands=[lhs, rhs],
+            result_types=[product_type(lhs, rhs, f32 if element_name(lhs) == "bf16" else i32)],
+            properties={"profile": StringAttr(profile)},
+        )
 
     def verify_(self) -> None:
         expect_one_of("a profile", ACE_PROFILES, self.profile.data)

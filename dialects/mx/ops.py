@@ -29,7 +29,13 @@ from ..formats import (
     pairing_conflict,
 )
 from ..storage import format_shape, may_equal, narrow_format, shape_of
-from ..verification import NoStrayOptions, expect, expect_one_of, expect_product_shapes
+from ..verification import (
+    NoStrayOptions,
+    expect,
+    expect_one_of,
+    expect_product_shapes,
+    product_type,
+)
 from .types import MXTensorType
 
 WIDE_FLOATS = (f32, bf16, f16)
@@ -168,6 +174,25 @@ class QuantizeOp(MXOp):
         "attr-dict `:` type($input) `->` qualified(type($result))"
     )
 
+    def __init__(
+        self,
+        input: SSAValue,
+        format: str,
+        axis: int,
+        *,
+        scale_rule: str = "floor",
+        rounding: str = "even",
+        seed: SSAValue | None = None,
+        random_bits: SSAValue | None = None,
+        tensor_scale: SSAValue | None = None,
+    ) -> None:
+        shape = shape_of(input)
+        super().__init__(
+            operands=[input, seed, random_bits, tensor_scale],
+            result_types=[MXTensorType(shape, format, axis + len(shape) if axis < 0 else axis)],
+            properties={"scale_rule": StringAttr(scale_rule), "rounding": StringAttr(rounding)},
+        )
+
     def verify_(self) -> None:
         tensor = self.result.type
         _expect_wide_floats(self.input)
@@ -196,6 +221,9 @@ class DequantizeOp(MXOp):
     result = result_def(TensorType)
     traits = traits_def(NoMemoryEffect())
     assembly_format = "$input attr-dict `:` qualified(type($input)) `->` type($result)"
+
+    def __init__(self, input: SSAValue, element: Attribute = f32) -> None:
+        super().__init__(operands=[input], result_types=[TensorType(element, shape_of(input))])
 
     def verify_(self) -> None:
         _expect_wide_floats(self.result)
@@ -322,14 +350,19 @@ class TransposeOp(MXOp):
     traits = traits_def(NoMemoryEffect())
     assembly_format = "$input attr-dict `:` qualified(type($input)) `->` qualified(type($result))"
 
+    def __init__(self, input: SSAValue) -> None:
+        super().__init__(operands=[input], result_types=[_swapped(tensor_type(input))])
+
     def verify_(self) -> None:
-        source = tensor_type(self.input)
-        rank = source.get_num_dims()
-        expect(0 <= rank - 2 <= source.axis, "blocks along one of the last two axes", source)
-        *batch, rows, columns = source.get_shape()
-        axis = 2 * rank - 3 - source.axis
-        swapped = MXTensorType([*batch, columns, rows], source.format.name, axis)
+        swapped = _swapped(tensor_type(self.input))
         expect(self.result.type == swapped, swapped, self.result.type)
+
+
+def _swapped(source: MXTensorType) -> MXTensorType:
+    rank = source.get_num_dims()
+    expect(0 <= rank - 2 <= source.axis, "blocks along one of the last two axes", source)
+    *batch, rows, columns = source.get_shape()
+    return MXTensorType([*batch, columns, rows], source.format.name, 2 * rank - 3 - source.axis)
 
 
 @irdl_op_definition
@@ -365,6 +398,18 @@ class MatmulOp(MXOp):
         "$lhs `,` $rhs attr-dict "
         "`:` qualified(type($lhs)) `,` qualified(type($rhs)) `->` type($result)"
     )
+
+    def __init__(
+        self, lhs: SSAValue, rhs: SSAValue, *, accumulate: str = "block", profile: str | None = None
+    ) -> None:
+        super().__init__(
+            operands=[lhs, rhs],
+            result_types=[product_type(lhs, rhs, f32)],
+            properties={
+                "accumulate": StringAttr(accumulate),
+                "profile": None if profile is None else StringAttr(profile),
+            },
+        )
 
     def verify_(self) -> None:
         expect_one_of("an accumulation", ACCUMULATIONS, self.accumulate.data)

@@ -1,11 +1,11 @@
-"""`linalg`, with its named products. xDSL's own `linalg.matmul` loses its maps in print."""
+"""`linalg`, with its named products. xDSL's own `linalg.matmul` takes no mixed types."""
 
 from collections.abc import Sequence
 from enum import auto
 from typing import ClassVar, Self
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, ArrayAttr, IntegerType
+from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, ArrayAttr, IntegerType, f32
 from xdsl.dialects.linalg import Linalg
 from xdsl.dialects.linalg.abstract_ops import NamedOperation
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
@@ -13,7 +13,7 @@ from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import Block, Dialect, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, irdl_op_definition, opt_prop_def
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
@@ -36,6 +36,11 @@ PRODUCTS = {
     "linalg.contract": "",
 }
 """The loops of each, and those that index its operands unless it is given maps."""
+
+_SIGNED_CASTS = arith.ExtSIOp, arith.SIToFPOp, arith.FPToSIOp
+_UNSIGNED_CASTS = arith.ExtUIOp, arith.UIToFPOp, arith.FPToUIOp
+
+type _Number = AnyFloat | IntegerType
 
 
 class TypeFn(StrEnum):
@@ -82,20 +87,26 @@ class ProductOp(NamedOperation):
         super().verify_()
 
     @classmethod
-    def get_hidden_region(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
+    def get_hidden_region(
+        cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue], *, is_signed: bool = True
+    ) -> Region:
         expect((len(inputs), len(outputs)) == (2, 1), "2 inputs and 1 output", "other counts")
         types = cls.body_arg_types((*inputs, *outputs))
         block, target = Block(arg_types=types), types[-1]
+        is_float = isinstance(target, AnyFloat)
 
         def added(op: Operation) -> SSAValue:
             block.add_op(op)
             return op.results[0]
 
-        def converted(value: SSAValue, source: AnyFloat | IntegerType) -> SSAValue:
-            cast = _cast(source, target)
-            return added(cast.build(operands=[value], result_types=[target])) if cast else value
+        def converted(value: SSAValue, source: _Number) -> SSAValue:
+            if source == target:
+                return value
+            if isinstance(source, AnyFloat) and is_float and source.bitwidth == target.bitwidth:
+                return converted(added(arith.ExtFOp(value, f32)), f32)
+            cast = _cast(source, target, is_signed=is_signed)
+            return added(cast.build(operands=[value], result_types=[target]))
 
-        is_float = isinstance(target, AnyFloat)
         add, multiply = (arith.AddfOp, arith.MulfOp) if is_float else (arith.AddiOp, arith.MuliOp)
         lhs, rhs, total = map(converted, block.args, types, strict=True)
         block.add_op(YieldOp(added(add(total, added(multiply(lhs, rhs))))))
@@ -109,6 +120,9 @@ class ProductOp(NamedOperation):
             maps = parser.parse_attribute()
         op = super().parse(parser)
         op.properties.update({} if maps is None else {"indexing_maps": maps})
+        if op.cast == TypeFnAttr(TypeFn.CAST_UNSIGNED):
+            op.body.erase_block(op.body.block)
+            cls.get_hidden_region(op.inputs, op.outputs, is_signed=False).move_blocks(op.body)
         return op
 
     def print(self, printer: Printer) -> None:
@@ -117,15 +131,14 @@ class ProductOp(NamedOperation):
         super().print(printer)
 
 
-def _cast(source: AnyFloat | IntegerType, target: AnyFloat | IntegerType):
-    if source == target:
-        return None
+def _cast(source: _Number, target: _Number, *, is_signed: bool) -> type[IRDLOperation]:
+    extend, to_float, to_integer = _SIGNED_CASTS if is_signed else _UNSIGNED_CASTS
     widens = source.bitwidth < target.bitwidth
     if isinstance(source, IntegerType):
-        resize = arith.ExtSIOp if widens else arith.TruncIOp
-        return resize if isinstance(target, IntegerType) else arith.SIToFPOp
+        resize = extend if widens else arith.TruncIOp
+        return resize if isinstance(target, IntegerType) else to_float
     resize = arith.ExtFOp if widens else arith.TruncFOp
-    return arith.FPToSIOp if isinstance(target, IntegerType) else resize
+    return to_integer if isinstance(target, IntegerType) else resize
 
 
 def _define(name: str) -> type[Operation]:

@@ -30,8 +30,6 @@ def indexed_operands(b: Builder, op: LinalgStructuredOperation) -> list[Indexed]
     expect(len(maps) == len(op.operands), f"{len(op.operands)} indexing maps", len(maps))
     operands: list[Indexed] = []
     for value, affine in zip(b.wrap(op.operands), maps, strict=True):
-        rank = len(affine.results)
-        expect(len(shape_of(value.ssa)) == rank, f"an operand of rank {rank}", value.type)
         if not all(isinstance(each, AffineDimExpr) or str(each) == "0" for each in affine.results):
             return None
         loops = (

@@ -48,7 +48,6 @@ def _lower_structured(
     outputs, sizes = operands[first_output:], loop_sizes(b, operands)
     found = [*op.result_types]
     expect(found == [each.value.type for each in outputs], "the types of outs as results", "others")
-    expect(len(sizes) == op.get_num_loops(), "an operand to give each loop's size", "none")
     ordered = [loop for loop in range(len(sizes)) if any(loop not in out.loops for out in outputs)]
     free = [loop for loop in dict.fromkeys(outputs[0].loops) if loop not in (*ordered, None)]
 

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, StringAttr, TensorType, f32
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, TensorType, f32
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.dialects.linalg.ops import FillOp, TransposeOp
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import IRDLOperation
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from ...dialects import mx
@@ -49,19 +48,16 @@ def lower_product(b: Builder, op: Operation, recipe: Recipe) -> Value:
         if any(len(group) != 1 for group in groups):
             shape = [product(b, [sizes[loop] for loop in group]) for group in stored]
             dense = reshaped(b, dense, tensor_of(dense.element, shape), shape)
-        *leading, first, second = shape = shape_of(dense.ssa)
-        block_type = mx.MXTensorType(shape, format, len(batch) + (axis ^ is_swapped))
-        options = {"scale_rule": recipe.scale_rule, "rounding": recipe.rounding}
-        quantized = _build(b, mx.QuantizeOp, [dense, None, None, None], block_type, **options)
-        if not is_swapped:
-            return quantized
-        swapped = mx.MXTensorType([*leading, second, first], format, len(batch) + axis)
-        return _build(b, mx.TransposeOp, [quantized], swapped)
+        axis = len(batch) + (axis ^ is_swapped)
+        quantize = mx.QuantizeOp(
+            dense.ssa, format, axis, scale_rule=recipe.scale_rule, rounding=recipe.rounding
+        )
+        quantized = _add(b, quantize)
+        return _add(b, mx.TransposeOp(quantized.ssa)) if is_swapped else quantized
 
     left = blocked(lhs, recipe.formats[0], (rows, depth), 1)
     right = blocked(rhs, recipe.formats[1], (depth, columns), 0)
-    matrices = TensorType(f32, [*shape_of(left.ssa)[:-1], shape_of(right.ssa)[-1]])
-    result = _build(b, mx.MatmulOp, [left, right], matrices, accumulate=recipe.accumulate)
+    result = _add(b, mx.MatmulOp(left.ssa, right.ssa, accumulate=recipe.accumulate))
 
     order = (*batch, *rows, *columns)
     if (len(rows), len(columns)) != (1, 1):
@@ -72,11 +68,11 @@ def lower_product(b: Builder, op: Operation, recipe: Recipe) -> Value:
         result = reshaped(b, result, wide, [sizes[loop] for loop in outs.loops])
     if not starts_at_zero:
         start = outs.value
-        start = start if start.type == wide else _build(b, arith.ExtFOp, [start], wide)
-        result = _build(b, arith.AddfOp, [start, result], wide)
+        start = start if start.type == wide else _add(b, arith.ExtFOp(start.ssa, wide))
+        result = _add(b, arith.AddfOp(start.ssa, result.ssa))
     if outs.value.type == wide:
         return result
-    return _build(b, arith.TruncFOp, [result], outs.value.type)
+    return _add(b, arith.TruncFOp.build(operands=[result.ssa], result_types=[outs.value.type]))
 
 
 def _operands(b: Builder, op: Operation) -> list[Indexed]:
@@ -116,17 +112,6 @@ def _shape_source(b: Builder, value: Value) -> Value:
     return Value(b, fill.outputs[0]) if isinstance(fill, FillOp) else value
 
 
-def _build(
-    b: Builder,
-    op_type: type[IRDLOperation],
-    operands: Sequence[Value | None],
-    result_type: Attribute,
-    **options: str,
-) -> Value:
-    op = op_type.build(
-        operands=[each and each.ssa for each in operands],
-        result_types=[result_type],
-        properties={name: StringAttr(value) for name, value in options.items()},
-    )
+def _add(b: Builder, op: Operation) -> Value:
     op.location = b.location
     return b.place(op)[0]

@@ -168,9 +168,21 @@ def test_what_cannot_be_quantized_is_refused():
             "expected tensors of f32, bf16 or f16, found tensor<4x40xi32>",
         ),
         (plain.replace("40x5", "41x5"), "40, but found 41"),
-        (program("matvec", "mk,kn->mn"), "expected an operand of rank 1"),
+        (program("matvec", "mk,kn->mn"), "expected operand #1 of rank 2"),
         (program("contract", "mk,kn->mn"), "3 indexing maps, found 2, 1 and 0"),
         (program("contract indexing_maps =", "kk,kn->n"), "maps that only permute"),
     ):
         with pytest.raises(ProgramError, match=rf"in.mlir:\d:\d: error: linalg.*{message}"):
             converted(text)
+
+
+def test_a_program_that_was_not_converted_is_pointed_to_the_pass():
+    with pytest.raises(ProgramError, match=r"2:7: .*'linalg.matmul'; see the pass convert-linalg"):
+        kernel_for(program("matmul", "mk,kn->mn"), "oracle")
+
+
+def test_the_hidden_body_casts_as_the_op_says():
+    for cast, extension in (("signed", "extsi"), ("unsigned", "extui")):
+        op = f"matmul {{cast = #linalg.type_fn<cast_{cast}>}}"
+        module = parse_module(program(op, "mk,kn->mn", ("i8", "i8", "i32")), "in.mlir")
+        assert [each.name for each in module.walk()].count(f"arith.{extension}") == 2

@@ -1,0 +1,1 @@
+"""A compiler for networks of dense layers, built on t81-dialects."""
