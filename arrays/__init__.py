@@ -8,7 +8,7 @@ from ..runtime import Fault, MXArray
 from .blocks import dequantize, quantize
 from .devices import to_device, to_host
 from .elements import decode, encode
-from .products import matmul
+from .products import linear, matmul
 
 __all__ = [
     "Fault",
@@ -16,6 +16,7 @@ __all__ = [
     "decode",
     "dequantize",
     "encode",
+    "linear",
     "matmul",
     "quantize",
     "to_device",

@@ -6,14 +6,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..dialects.formats import SCALE_RULES
 from ..dialects.values import Stored
 from ..runtime.arguments import as_numpy, as_scalar
 from ..runtime.dtypes import public_dtype
 from ..runtime.engine import Engine, thread_count
 from ..runtime.mxarray import TENSOR_SCALE, MXArray, block_axis, block_format, expect_mxarray
 from ..runtime.programs import around_axis, load_program, mx_type, tensor_type
-from .inputs import as_stored, check_choice, random_operand, randomness, wide_float
+from .inputs import as_stored, check_scale_rule, random_operand, randomness, wide_float
 
 
 @cache
@@ -60,9 +59,7 @@ def quantize(
     """
     block, array = block_format(format), as_numpy(x, "x")
     element, shape, axis = wide_float(array.dtype), array.shape, block_axis(axis, array.ndim)
-    check_choice(
-        "a scale rule", SCALE_RULES[:1] if block.has_tensor_scale else SCALE_RULES, scale_rule
-    )
+    check_scale_rule(block, scale_rule)
     folded = around_axis(shape, axis)
     if not array.flags.c_contiguous and rounding != "stochastic":
         array, folded = _without_copy(array, axis)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..dialects.diagnostics import Fault
-from ..dialects.formats import BF16, F16, F32, ROUNDINGS
+from ..dialects.formats import BF16, F16, F32, ROUNDINGS, SCALE_RULES, BlockFormat
 from ..dialects.values import Stored
 from ..runtime.arguments import as_held, as_numpy, check_shape
 from ..runtime.programs import tensor_type
@@ -23,12 +23,22 @@ def check_choice(what: str, choices: Collection[str], found: str) -> None:
         raise ValueError(f"expected {what} among {', '.join(choices)}, found {found!r}")
 
 
+def check_scale_rule(block: BlockFormat, rule: str) -> None:
+    check_choice("a scale rule", SCALE_RULES[:1] if block.has_tensor_scale else SCALE_RULES, rule)
+
+
 def wide_float(dtype: DTypeLike) -> str:
     """The MLIR type. float64 is refused, since going through f32 would round twice."""
-    name = dtype if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype).name
+    name = dtype if isinstance(dtype, str) and dtype == "bfloat16" else _name_of(np.dtype(dtype))
     if name not in _WIDE_FLOATS:
         raise Fault("value", f"expected a type among {', '.join(_WIDE_FLOATS)}, found {name}")
     return _WIDE_FLOATS[name]
+
+
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes longer to spell it than a kernel takes to quantize a row."""
+    return dtype.name
 
 
 @cache

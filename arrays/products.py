@@ -5,15 +5,16 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..dialects.diagnostics import Fault
 from ..dialects.formats import ACCUMULATIONS, ACE_PROFILES, BLOCK_FORMATS, pairing_conflict
 from ..dialects.values import Stored
+from ..runtime.arguments import as_numpy
 from ..runtime.engine import Engine, thread_count
-from ..runtime.mxarray import MXArray, expect_mxarray
+from ..runtime.mxarray import MXArray, block_format, expect_mxarray
 from ..runtime.programs import load_program, mx_type, tensor_type
-from .inputs import check_choice
+from .inputs import as_stored, check_choice, check_scale_rule, wide_float
 
 Shape = tuple[int, ...]
 
@@ -90,3 +91,42 @@ def matmul(
     engine = _matmul(backend, (a.format, b.format), len(lhs), accumulate, profile)
     (product,) = engine.run([Stored(lhs, a_parts), Stored(rhs, b_parts)], thread_count(threads))
     return product.parts[0].reshape(shape)
+
+
+@cache
+def _linear(
+    backend: str, element: str, formats: tuple[str, str], scale_rule: str, accumulate: str
+) -> Engine:
+    check_scale_rule(block_format(formats[0]), scale_rule)
+    product, types = mx_product(formats, (2, 2), accumulate, None)
+    source = tensor_type(2, element)
+    quantize = f'%a = mx.quantize %x {{scale_rule = "{scale_rule}"}} : {source} -> {types["a"]}'
+    arguments = {"x": source, "b": types["b"]}
+    return load_program(backend, arguments, [quantize, product], {"c": tensor_type(2, "f32")})
+
+
+def linear(
+    x: ArrayLike,
+    weight: MXArray,
+    format: str | None = None,
+    *,
+    scale_rule: str = "floor",
+    accumulate: str = "block",
+    backend: str = "cpu",
+    threads: int | None = None,
+) -> NDArray[np.float32]:
+    """`matmul(quantize(x, format), weight.T)` as one program, which saves a launch.
+
+    `x` is [..., K] and `weight` [N, K], blocked along K. `format` is by default the weight's.
+    """
+    expect_mxarray(weight, "weight")
+    array, (shape, parts) = as_numpy(x, "x"), weight.stored
+    if weight.axis != 1 or array.shape[-1:] != shape[1:]:
+        wanted = "[..., K] and a weight of [N, K] blocked on axis 1"
+        raise Fault("shape", f"expected {wanted}, found {list(array.shape)} and {weight!r}")
+    element, (*rows, depth) = wide_float(array.dtype), array.shape
+    formats = weight.format if format is None else format, weight.format
+    engine = _linear(backend, element, formats, scale_rule, accumulate)
+    values = [as_stored(array, element, (math.prod(rows), depth)), Stored(shape[::-1], parts)]
+    (product,) = engine.run(values, thread_count(threads))
+    return product.parts[0].reshape(*rows, shape[0])

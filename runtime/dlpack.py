@@ -62,6 +62,9 @@ class _Disguise:
 
 def from_dlpack(producer: Any) -> tuple[NDArray[Any], bool]:
     """Without a copy. The second result says that the array is on the GPU, and must not be read."""
+    if hasattr(producer, "is_neg") and producer.is_neg():
+        # PyTorch would export it with the signs that it has in memory.
+        raise BufferError("its negation is pending; call resolve_neg()")
     # No gradient passes through our ops, and PyTorch exports only what asks for none.
     disguise: Any = _Disguise(producer.detach() if hasattr(producer, "detach") else producer)
     array = np.from_dlpack(disguise)
