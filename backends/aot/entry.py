@@ -148,7 +148,7 @@ def _check_apart(f: FunctionEmitter, signature: Signature, arguments: dict[Publi
         for public, flat in arguments.items()
         for name, array in zip(public.pointers, _arrays(b, public.type, flat), strict=False)
     }
-    for name in (public.pointers[0] for public in signature.written):
+    for name in (public.pointers[0] for public in signature.unshared):
         written = arrays.pop(name)
         for other_name, other in arrays.items():
             starts = [b.ptrtoint(each.data, I64) for each in (written, other)]

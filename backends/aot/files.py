@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...passes.machine import Machine
 from ..c.prelude import STATUS
-from ..c.signature import NO_OVERLAP, USAGE, Signature
+from ..c.signature import Signature
 from ..c.text import Lines, Names, comment
 from ..cpu import object_code
 from ..host import Target
@@ -33,7 +33,8 @@ def emit_header(module: ModuleOp, entry: str | None = None, alias: str | None = 
     signature, lines = _lower(module.clone(), Machine(), entry, alias), Lines()
     name = signature.function.sym_name.data
     lines.add(comment(f"@{name}, written by t81-opt. Link its object file with -lm -pthread."), "")
-    lines.add("#pragma once", "", STATUS, USAGE, *([NO_OVERLAP] if signature.written else []))
+    lines.add("#pragma once", "", STATUS)
+    signature.add_usage(lines)
     lines.add("#ifdef __cplusplus", 'extern "C"', "#endif")
     signature.add_to(lines, ";")
     return "\n".join([*lines, ""])

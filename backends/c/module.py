@@ -11,7 +11,6 @@ from xdsl.passes import PassPipeline
 from ...dialects import ace
 from ...dialects.entry import find_entry, keep_only_reachable
 from ...dialects.locations import position_of
-from ...passes.dependence import ARGUMENTS_MAY_OVERLAP
 from ...passes.indexing import Indexing
 from ...passes.pipelines import ace_passes
 from ..checks import Check
@@ -22,7 +21,6 @@ from ..rules import find_rule
 from . import control, intrinsics, lanes, memory, prelude
 from .entry import Entry
 from .function import FunctionEmitter, Rule
-from .signature import NO_OVERLAP, USAGE
 from .text import Lines, Names, comment, string_literal
 from .types import Types, declare
 
@@ -74,8 +72,8 @@ class ModuleEmitter:
 
         lines = Lines()
         lines.add(comment(f"@{function.sym_name.data} for x86 ACE, written by t81-opt."), "")
-        lines.add(prelude.PRAGMAS, prelude.STATUS, USAGE)
-        lines.add(*([] if ARGUMENTS_MAY_OVERLAP in function.attributes else [NO_OVERLAP]))
+        lines.add(prelude.PRAGMAS, prelude.STATUS)
+        entry.add_usage(lines)
         lines.add(*([_TILE_STATE] if self._uses_tiles else []))
         entry.add_to(lines, ";")
         lines.add("", prelude.SUPPORT, *self.types.typedefs(), "")

@@ -12,16 +12,17 @@ from ...dialects.locations import position_of
 from ...dialects.mx import MXTensorType
 from ...dialects.source.names import argument_names
 from ...dialects.storage import is_stored, part_types, shape_of
+from ...passes.dependence import ARGUMENTS_MAY_OVERLAP
 from ..fields import fields_of
 from ..sizes import Operator, emit_part_shapes
 from .text import Lines, Names, comment
 from .types import declare, public_type
 
-USAGE = """\
+_USAGE = """\
 // Returns T81_OK, or the kind of the first fault, whose place is then in *status if that is given.
 // Arrays are row-major. Results are written only on success; pass each array among them to free.\
 """
-NO_OVERLAP = "// A buffer that is written must not overlap another argument."
+_NO_OVERLAP = "// A buffer that is written must not overlap another argument."
 
 _MX_PARTS = ("_codes", "_scales", "_tensor_scale")
 
@@ -98,6 +99,14 @@ class Signature:
             for public, argument in zip(self.arguments, function.args, strict=True)
             if det.is_buffer_type(public.type) and det.is_written(argument)
         ]
+
+    @property
+    def unshared(self) -> list[Public]:
+        """The arguments that the passes assume to overlap no other."""
+        return [] if ARGUMENTS_MAY_OVERLAP in self.function.attributes else self.written
+
+    def add_usage(self, lines: Lines) -> None:
+        lines.add(_USAGE, *([_NO_OVERLAP] if self.unshared else []))
 
     def _parameters(self) -> Iterator[tuple[Public, list[str]]]:
         for public in self.arguments:
