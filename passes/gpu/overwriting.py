@@ -16,7 +16,7 @@ OVERWRITTEN = "det.overwritten"
 class DetMarkOverwritten(ModulePass):
     """Marks each `det.alloc` that a parallel loop is proved to fill before anything reads it.
 
-    A device need not clear those. Any other loses the mark, so no program can read stale memory.
+    Those need no clearing. Any other loses the mark, so no program can read stale memory.
     """
 
     name = "det-mark-overwritten"
