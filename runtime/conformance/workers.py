@@ -8,6 +8,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, Self
 
+_LONGEST_WAIT = 3600
+"""In seconds. The system refuses to wait for weeks."""
+
 
 class Lost(NamedTuple):
     """In place of a job's result."""
@@ -75,7 +78,7 @@ class Workers:
                 worker.connection.send(jobs[key])
             soonest = min(deadline for _, deadline in self._busy.values())
             connections = [worker.connection for worker in self._busy]
-            ready = wait(connections, max(soonest - time.monotonic(), 0))
+            ready = wait(connections, min(max(soonest - time.monotonic(), 0), _LONGEST_WAIT))
             for worker, (key, deadline) in list(self._busy.items()):
                 if worker.connection in ready:
                     yield key, self._collect(worker, spoils)

@@ -110,7 +110,7 @@ def test_the_oracle_is_held_to_the_endings_that_the_corpus_states():
 def test_a_job_that_hangs_or_raises_costs_only_itself():
     with Workers(1) as workers:
         found = dict(workers.run({"hangs": partial(time.sleep, 600)}, 0.2, bool))
-        found |= workers.run({"raises": partial(int, "x"), "fine": partial(int, "0")}, 300, bool)
+        found |= workers.run({"raises": partial(int, "x"), "fine": partial(int, "0")}, 1e30, bool)
     assert found["hangs"] == Lost("no answer within 0.2 s")
     assert "ValueError" in found["raises"].reason
     assert found["fine"] == 0
