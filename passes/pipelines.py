@@ -14,6 +14,7 @@ from .det_simplify import DetSimplify
 from .det_split_loops import DetSplitLoops
 from .det_thread_loops import DetThreadLoops
 from .det_vectorize_loops import DetVectorizeLoops
+from .gpu.overwriting import DetMarkOverwritten
 from .machine import ACE_MACHINE, Machine
 from .machine_pass import MachinePass
 from .universe import UNIVERSE
@@ -74,7 +75,7 @@ def _machine_passes(machine: Machine) -> tuple[ModulePass, ...]:
 
 
 def cpu_passes(machine: Machine) -> tuple[ModulePass, ...]:
-    return *det_passes(machine), *_machine_passes(machine), DetThreadLoops()
+    return *det_passes(machine), DetMarkOverwritten(), *_machine_passes(machine), DetThreadLoops()
 
 
 def ace_passes() -> tuple[ModulePass, ...]:
@@ -95,8 +96,9 @@ class LowerToDet(MachinePass):
 class LowerToCPU(MachinePass):
     """All that the `cpu` back end runs before it emits LLVM IR.
 
-    After `lower-to-det`: `det-choose-arithmetic`, `det-tile-and-pack`, `det-split-loops`,
-    `det-vectorize-loops`, `det-expand-ops`, `det-simplify` and `det-thread-loops`.
+    After `lower-to-det`: `det-mark-overwritten`, `det-choose-arithmetic`, `det-tile-and-pack`,
+    `det-split-loops`, `det-vectorize-loops`, `det-expand-ops`, `det-simplify` and
+    `det-thread-loops`.
     """
 
     name = "lower-to-cpu"

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from ...dialects import det
 from ...dialects.diagnostics import MAX_BUFFER_BYTES
 from ...dialects.storage import shape_of
+from ...passes.gpu.overwriting import OVERWRITTEN
 from ..checks import BUFFER_FITS, SAME_ELEMENT_COUNT, SIZE_NOT_NEGATIVE, WINDOW_FITS
 from .function import FunctionEmitter, Rule
 from .support import ALIGNMENT, call, saturated_product
@@ -47,7 +48,7 @@ def _emit_alloc(f: FunctionEmitter, op: det.AllocOp) -> None:
     sizes = sizes_of(f, op)
     check_sizes(f, op)
     support, total = f.module.support, byte_count(f.b, op.result, sizes)
-    owner = f.b.call(support.allocate, [total])
+    owner = f.b.call(support.allocate, [total, I1(int(OVERWRITTEN not in op.attributes))])
     f.require(f.b.icmp_unsigned("!=", owner, NULL), op, BUFFER_FITS, total)
     f.own([op.result], Buffer(support.data_of(f.b, owner), owner, sizes).flat())
 

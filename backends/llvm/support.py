@@ -99,12 +99,18 @@ class Support:
 
     @cached_property
     def allocate(self) -> IRValue:
-        """bytes → an owner, or null. The owner starts with a count of references; zeros follow."""
-        function, b = self._define("allocate", POINTER, I64)
-        (size,) = function.args
+        """(bytes, whether to clear them) → an owner or null. It starts with its reference count."""
+        function, b = self._define("allocate", POINTER, I64, I1)
+        size, clears = function.args
         with b.if_then(b.icmp_unsigned(">", size, I64(MAX_BUFFER_BYTES))):
             b.ret(NULL)
-        owner = call(b, "calloc", POINTER, b.add(size, I64(ALIGNMENT)), I64(1))
+        total, slot = b.add(size, I64(ALIGNMENT)), stack_slot(b, POINTER)
+        with b.if_else(clears) as (cleared, left):
+            with cleared:
+                b.store(call(b, "calloc", POINTER, total, I64(1)), slot)
+            with left:
+                b.store(call(b, "malloc", POINTER, total), slot)
+        owner = b.load(slot, typ=POINTER)
         with b.if_then(b.icmp_unsigned("==", owner, NULL)):
             b.ret(NULL)
         if "linux" in self._target.triple:
