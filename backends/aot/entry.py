@@ -24,11 +24,12 @@ from ..llvm.support import call, load_word, overloaded, saturated_product, stack
 from ..llvm.untyped import IRBuilder, IRType, IRValue, ir
 from ..llvm.values import I1, I8, I32, I64, NULL, POINTER, Flat, lane_type, split
 from ..sizes import Operator
+from .kept import FIRST_SLOT, KeptRecord, is_not_null
 
 # The layouts of `t81_site` and, in words, of `t81_status`.
 _SITE = ir.LiteralStructType([I32, POINTER, POINTER, I32, I32])
 _CANCEL, _FAILED_SITE, _VALUES = range(3)
-_THREADS = _VALUES + det.MAX_ASSERT_VALUES
+_THREADS, _KEPT, _STATUS_SIZE = (_VALUES + det.MAX_ASSERT_VALUES + at for at in range(3))
 
 
 class _Array(NamedTuple):
@@ -46,6 +47,7 @@ class ObjectEmitter(ModuleEmitter):
         self._checked = self.new_function("checked", ir.FunctionType(I1, [POINTER, *self._types]))
 
     def emit(self, entry: FuncOp) -> None:
+        self.place_keeps(entry, Context.SIZE + FIRST_SLOT)
         super().emit(entry)
         self._emit_public()
 
@@ -71,7 +73,11 @@ class ObjectEmitter(ModuleEmitter):
         signature = ir.FunctionType(I32, [*self._types, POINTER])
         function = ir.Function(self.module, signature, self._signature.symbol)
         b, (*parameters, given) = ir.IRBuilder(function.append_basic_block()), function.args
-        unread, context = _zeroed(b, _THREADS + 1), _zeroed(b, int(Context.SIZE))
+        remaining = iter(parameters)
+        arguments = [[*islice(remaining, len(each.names))] for each in self._signature.arguments]
+        sources = [each for keep in self.keeps for each in arguments[keep.argument]]
+        kept = KeptRecord(self.module, self.support, self.keeps, sources)
+        unread, context = _zeroed(b, _STATUS_SIZE), _zeroed(b, Context.SIZE + kept.words)
         status = _or_else(b, given, unread)
         cancel = _or_else(
             b, load_word(b, status, _CANCEL, POINTER), word(b, context, Context.CANCEL)
@@ -79,7 +85,11 @@ class ObjectEmitter(ModuleEmitter):
         b.store(cancel, word(b, context, Context.CANCEL_ADDRESS))
         threads = overloaded(b, "smax", load_word(b, status, _THREADS), I64(1))
         b.store(threads, word(b, context, Context.THREADS))
-        with b.if_then(b.not_(b.call(self._checked.b.function, [context, *parameters]))):
+        place, record = load_word(b, status, _KEPT, POINTER), word(b, context, Context.SIZE)
+        kept.take(b, place, record)
+        faulted = b.call(self._checked.b.function, [context, *parameters])
+        kept.give(b, place, record)
+        with b.if_then(b.not_(faulted)):
             b.ret(I32(0))
         sites = self._constant(ir.ArrayType(_SITE, len(self.sites))([*map(self._site, self.sites)]))
         site = b.gep(sites, [load_word(b, context, Context.SITE)], source_etype=_SITE)
@@ -118,7 +128,7 @@ def _zeroed(b: IRBuilder, words: int) -> IRValue:
 
 
 def _or_else(b: IRBuilder, pointer: IRValue, other: IRValue) -> IRValue:
-    return b.select(b.icmp_unsigned("!=", pointer, NULL), pointer, other)
+    return b.select(is_not_null(b, pointer), pointer, other)
 
 
 def _compute(b: IRBuilder, operator: Operator, left: IRValue, right: IRValue) -> IRValue:
@@ -179,12 +189,12 @@ def _owned_alone(f: FunctionEmitter, array: _Array) -> _Array:
 
     def copy() -> Flat:
         owner = call(b, "malloc", POINTER, b.add(array.bytes, I64(1)))
-        with b.if_then(b.icmp_unsigned("!=", owner, NULL)):
+        with b.if_then(is_not_null(b, owner)):
             call(b, "memmove", POINTER, owner, array.data, array.bytes)
         b.call(support.change_references, [array.owner, I64(-1)])
         return [owner, owner]
 
-    is_owned = b.icmp_unsigned("!=", array.owner, NULL)
+    is_owned = is_not_null(b, array.owner)
     (references,) = either(
         f, is_owned, [I64], lambda: [load_word(b, array.owner, 0)], lambda: [I64(0)]
     )

@@ -8,14 +8,14 @@ from ..c.signature import Signature
 from ..c.text import Lines, Names, comment
 from ..cpu import object_code
 from ..host import Target
-from ..lowering import lower_for_cpu
+from ..lowering import lower_for_export
 from .entry import ObjectEmitter
 
 _TYPE_NAMES = ("t81_site", "t81_status")
 
 
 def _lower(module: ModuleOp, machine: Machine, entry: str | None, alias: str | None) -> Signature:
-    function, names = lower_for_cpu(module, machine, entry), Names(_TYPE_NAMES)
+    function, names = lower_for_export(module, machine, entry), Names(_TYPE_NAMES)
     return Signature(names, function, names.prefixed("t81_", alias or function.sym_name.data))
 
 

@@ -49,11 +49,17 @@ typedef struct {{
   int line, column;
 }} t81_site;
 
+// Weights as a call has repacked them. When done with it, call kept->release(kept).
+typedef struct t81_kept {{
+  void (*release)(struct t81_kept *);
+}} t81_kept;
+
 typedef struct {{
   const int64_t *cancel;  // In: null, or a flag that another thread sets to end the run.
   const t81_site *site;   // Out, after a fault: the check that failed.
   int64_t values[{det.MAX_ASSERT_VALUES}];
   int64_t threads;        // In: the most to use. Zero means one.
+  t81_kept **kept;        // In: null, or where to hold repacked weights, itself null at first.
 }} t81_status;
 #endif
 """

@@ -97,8 +97,8 @@ class ModuleEmitter:
             control.store_record(f.b, results, f.emit_block(op.body.block))
             f.finish()
 
-    def emit_entry(self, entry: FuncOp) -> None:
-        position = int(Context.SIZE)
+    def place_keeps(self, entry: FuncOp, position: int) -> int:
+        """Gives each a slot in the frame from this word on, and returns the first word left."""
         for op in entry.body.block.ops:
             if isinstance(op, det.KeepOp):
                 assert isinstance(op.source, BlockArgument)
@@ -106,7 +106,10 @@ class ModuleEmitter:
                 self.keeps.append(Keep(op.source.index, _fingerprint(op), ranks))
                 self.keep_slots[op] = position
                 position += self.keeps[-1].size
+        return position
 
+    def emit_entry(self, entry: FuncOp) -> None:
+        position = self.place_keeps(entry, int(Context.SIZE))
         name = self.module.get_unique_name(ENTRY_SYMBOL)
         f = FunctionEmitter(self, ir.Function(self.module, ir.FunctionType(I1, [POINTER]), name))
         f.b.function.return_value.add_attribute("zeroext")

@@ -8,7 +8,7 @@ from ...passes.indexing import Indexing
 from ...passes.machine import Machine
 from ..c.text import Lines, Names
 from ..lifetimes import Stack
-from ..lowering import lower_for_cpu
+from ..lowering import lower_for_export
 from ..nans import exposed_values
 from ..rules import find_rule
 from . import control, lanes, memory
@@ -23,7 +23,7 @@ _RULES = control.RULES | lanes.RULES | memory.RULES
 def emit_mlir(module: ModuleOp, entry: str | None = None) -> str:
     """Lowers a copy of a module from any level, for the vectors that every processor has."""
     module = module.clone()
-    function = lower_for_cpu(module, Machine(), entry)
+    function = lower_for_export(module, Machine(), entry)
     return ModuleEmitter(module).emit(function)
 
 

@@ -38,6 +38,7 @@ class Status(ctypes.Structure):
         ("site", ctypes.POINTER(Site)),
         ("values", ctypes.c_int64 * 4),
         ("threads", ctypes.c_int64),
+        ("kept", ctypes.c_void_p),
     )
 
 
@@ -116,13 +117,13 @@ def word_count(result):
     return parts + result.shape.count(None)
 
 
-def test_two_kernels_in_one_program_leak_nothing(tmp_path):
-    program = shutil.copy(HERE / "two_kernels.mlir", tmp_path / 'two "kernéls"??.mlir')
-    for entry in ("aliases", "status"):
+def test_several_kernels_in_one_program_leak_nothing(tmp_path):
+    program = shutil.copy(HERE / "kernels.mlir", tmp_path / 'the "kernéls"??.mlir')
+    for entry in ("aliases", "status", "product"):
         write(program, f"object{{entry={entry}}}", tmp_path / f"{entry}.o")
         write(program, f"header{{entry={entry}}}", tmp_path / f"{entry}.h")
     strict = "-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsanitize=leak"
-    inputs = HERE / "two_kernels.c", "aliases.o", "status.o"
+    inputs = HERE / "kernels.c", "aliases.o", "status.o", "product.o"
     subprocess.run(["cc", *strict, "-I.", *inputs, "-lm", "-pthread"], cwd=tmp_path, check=True)
     done = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, f"{program}\n", "")
@@ -131,5 +132,13 @@ def test_two_kernels_in_one_program_leak_nothing(tmp_path):
 @pytest.mark.parametrize("flags", [[], ["-o", "-"], ["-o", "unwritten.o", "--split-input-file"]])
 def test_an_object_needs_a_file_to_itself(flags, capsys):
     with pytest.raises(SystemExit, match="2"):
-        opt.main([str(HERE / "two_kernels.mlir"), "-t", "object", *flags])
+        opt.main([str(HERE / "kernels.mlir"), "-t", "object", *flags])
     assert "expected -o FILE" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("target", ["header", "object", "mlir-upstream"])
+def test_a_pto_kernel_with_a_race_is_refused(target, tmp_path, capsys):
+    program = HERE.parents[1] / "examples/pto/bad_pingpong_war.pto"
+    assert opt.main([str(program), "-t", target, "-o", str(tmp_path / "output")]) == 1
+    assert "error: expected flags that provably keep to program order" in capsys.readouterr().err
+    assert not any(tmp_path.iterdir())

@@ -3,7 +3,7 @@
 from xdsl.context import Context
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp, TensorType, bf16
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import (
     PatternRewriter,
@@ -11,17 +11,20 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
     op_type_rewrite_pattern,
 )
+from xdsl.utils.hints import isa
 
 from t81.dialects import ace, mx
 
 from .dialect import DenseOp
 
 
+def _narrowed(matrix: SSAValue) -> arith.TruncFOp:
+    assert isa(matrix.type, TensorType)
+    return arith.TruncFOp(matrix, TensorType(bf16, matrix.type.get_shape()))
+
+
 def _in_bf16(op: DenseOp) -> list[Operation]:
-    left, right = (
-        arith.TruncFOp(side, TensorType(bf16, side.type.get_shape()))
-        for side in (op.input, op.weight)
-    )
+    left, right = _narrowed(op.input), _narrowed(op.weight)
     return [left, right, ace.MatmulOp(left.result, right.result)]
 
 

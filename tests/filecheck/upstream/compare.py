@@ -109,7 +109,7 @@ class Driver:
 
 def upstream_of(source, folder):
     path, output = Path(source.name), folder / "upstream.mlir"
-    passes = ["-p", f"convert-pto-to-det{{blocks={source.blocks}}}"] if source.blocks > 1 else []
+    passes = ["-p", f"convert-pto-to-det{{blocks={source.blocks}}}"] * ("pto." in source.text)
     assert opt.main([str(path), *passes, "-t", "mlir-upstream", "-o", str(output)]) == 0
     return output.read_text()
 

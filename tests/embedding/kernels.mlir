@@ -18,3 +18,8 @@ func.func @status(%from: memref<?xi32>, %to: memref<?xi32>) {
   }
   func.return
 }
+
+func.func @product(%a: tensor<1x?xi8>, %b: tensor<?x64xi8>) -> tensor<1x64xi32> {
+  %c = ace.matmul %a, %b : tensor<1x?xi8>, tensor<?x64xi8> -> tensor<1x64xi32>
+  func.return %c : tensor<1x64xi32>
+}

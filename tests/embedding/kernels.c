@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "aliases.h"
+#include "product.h"
 #include "status.h"
 
 static void each_result_is_the_callers_to_free(void) {
@@ -41,7 +42,36 @@ static void threads_overlaps_and_cancelling(void) {
   assert(t81_status_1(data, COUNT, data + COUNT, COUNT, &status) == T81_CANCELLED);
 }
 
+// Of a row of ones, or minus the kind of fault.
+static int product(const int8_t *weight, int64_t depth, int64_t rows, t81_kept **kept) {
+  const int8_t ones[] = {1, 1, 1, 1};
+  int32_t *c;
+  int fault = t81_product(ones, depth, weight, rows, &c, &(t81_status){.kept = kept});
+  if (fault) return -fault;
+  int first = c[0];
+  free(c);
+  return first;
+}
+
+static void kept_weights(void) {
+  int8_t weight[4 * 64] = {2, [3 * 64] = 10}, other[4 * 64] = {3};
+  t81_kept *kept = NULL;
+  assert(product(weight, 4, 4, &kept) == 12);
+  // A change that goes unseen shows that the copy was used.
+  weight[0] = 5;
+  assert(product(weight, 4, 4, NULL) == 15);
+  assert(product(weight, 3, 4, &kept) == -T81_SHAPE);
+  assert(product(weight, 4, 4, &kept) == 12);
+
+  assert(product(weight, 3, 3, &kept) == 5);
+  assert(product(other, 3, 3, &kept) == 3);
+  assert(t81_status_1(NULL, 0, NULL, 0, &(t81_status){.kept = &kept}) == T81_OK);
+  assert(product(weight, 4, 4, &kept) == 15);
+  kept->release(kept);
+}
+
 int main(void) {
+  kept_weights();
   each_result_is_the_callers_to_free();
   threads_overlaps_and_cancelling();
 }
