@@ -105,6 +105,9 @@ def op_cycles(mnemonic: str, pipe: str, sizes: Sequence[Size], target: Target) -
     tiles = [each for each in sizes if each.role != "tmp"]
     if pipe == "M" and (cycles := _cube_cycles({each.role: each for each in tiles})):
         return cycles
+    if pipe == "S" and mnemonic.startswith("tpop"):
+        # The entry lies in the ring already, so no element moves.
+        return _SCALAR_START
     if pipe == "S":
         elements = max((each.rows * each.cols for each in tiles), default=1)
         return _SCALAR_START + elements * _SCALAR_CYCLES_PER_ELEMENT

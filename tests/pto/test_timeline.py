@@ -26,6 +26,12 @@ LOAD, ADD = Work("MTE2", (TILE,)), Work("V", (TILE,))
 SET, WAIT = actions.SetFlag(Flag("MTE2", "V", 0)), actions.WaitFlag(Flag("MTE2", "V", 0))
 
 
+def test_a_pop_costs_the_scalar_unit_nothing_for_each_element():
+    entry = [Size("entry", "vec", 8, 64, 4, True)]
+    assert op_cycles("tpop_from_aic", "S", entry, A5) == op_cycles("tpop", "S", entry, A5) == 4
+    assert op_cycles("tci", "S", entry, A5) == 4 + 2 * 8 * 64
+
+
 def test_costs():
     assert [work_cycles("op", work, A2A3) for work in (LOAD, ADD)] == [100 + 36, 24 + 8 * 2]
     assert work_cycles("tdiv", ADD, A5) == 12 + 8 * 4
