@@ -20,13 +20,16 @@ class PtoAuto(ModulePass):
     It runs `convert-mx-to-pto`, `pto-fuse-ops`, `pto-plan-memory`, `pto-schedule`,
     `pto-insert-sync` and `pto-check-sync`. A kernel that has flags only gets the addresses that it
     lacks, and is checked. `least` asks for the least bytes, and so leaves the scheduling out.
+    `trust_arguments` goes to `pto-insert-sync`.
     """
 
     name = "pto-auto"
 
     least: bool = False
+    trust_arguments: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         placing = PtoPlanMemory(least=True) if self.least else PtoSchedule()
-        passes = ConvertMXToPTO(), PtoFuseOps(), placing, PtoInsertSync(), PtoCheckSync()
+        syncing = PtoInsertSync(self.trust_arguments)
+        passes = ConvertMXToPTO(), PtoFuseOps(), placing, syncing, PtoCheckSync()
         PassPipeline(passes).apply(ctx, op)

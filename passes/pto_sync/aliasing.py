@@ -41,7 +41,8 @@ class Across(NamedTuple):
 class Aliasing:
     """Answers for the steps of one trace, and remembers."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, *, always_trusts: bool = False) -> None:
+        self._always_trusts = always_trusts
         self._arguments_may_overlap = trace.arguments_may_overlap
         self._earlier: dict[Across, Substitution] = {}
         self._same = Substitution(lambda atom: None)
@@ -76,7 +77,7 @@ class Aliasing:
                 return True
             if all(one != other for one, other in cases):
                 return False
-        return self._may_meet(a, b, then, trusting)
+        return self._may_meet(a, b, then, trusting or self._always_trusts)
 
     def conflicts(
         self, a: Touch, b: Touch, across: Across | None = None, *, trusting: bool = False

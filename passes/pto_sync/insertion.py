@@ -1,6 +1,7 @@
 """`pto-insert-sync`: the flags and barriers that let a kernel's pipes overlap safely."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import arith, scf
@@ -26,6 +27,7 @@ _KEPT_BY_TRANSFERS = tuple(
 )
 
 
+@dataclass(frozen=True)
 class PtoInsertSync(ModulePass):
     """Orders each pair of conflicting ops with a flag or a barrier, unless others already do.
 
@@ -43,9 +45,15 @@ class PtoInsertSync(ModulePass):
     count as distinct arrays, and tiles without an address as distinct buffers, so this pass comes
     after `pto-plan-memory`. It orders one core's pipes: the program must order cores and blocks.
     A kernel that uses a FIFO needs its peer in the same module.
+
+    With `trust_arguments`, the result need only be right if integer arguments and loaded integers
+    are from 0 to 2^31 - 1, indices do not overflow, and windows lie within their views. That lets
+    the trips of a loop overlap where it updates an array in place whose pitch is an argument.
     """
 
     name = "pto-insert-sync"
+
+    trust_arguments: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         functions = defined_functions(op)
@@ -56,7 +64,8 @@ class PtoInsertSync(ModulePass):
         for function in _callees_first(functions, functions, set()):
             if function not in manual:
                 is_kernel = function not in called or "pto.kernel_kind" in function.attributes
-                _synchronize(function, held_by_callers if function in called else (), is_kernel)
+                reserved = held_by_callers if function in called else ()
+                _synchronize(function, reserved, is_kernel, self.trust_arguments)
 
 
 def _callees(function: FuncOp, functions: Sequence[FuncOp]) -> Iterator[FuncOp]:
@@ -85,11 +94,13 @@ def _used(trace: Trace) -> Iterator[Flag]:
                 yield from (action.flag._replace(id=id) for id in ids)
 
 
-def _synchronize(function: FuncOp, reserved: Iterable[Flag], is_kernel: bool) -> None:
+def _synchronize(
+    function: FuncOp, reserved: Iterable[Flag], is_kernel: bool, trusting: bool
+) -> None:
     cores = traces(function)
     has_work = any(step.works for trace in cores for step in trace.steps)
     for trace in cores:
-        for gap, parts in plan_sync(trace, {*reserved, *_used(trace)}).items():
+        for gap, parts in plan_sync(trace, {*reserved, *_used(trace)}, trusting=trusting).items():
             _emit(gap, parts, trace.kind if len(cores) > 1 else None)
     end = function.body.block.last_op
     assert end

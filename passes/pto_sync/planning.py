@@ -25,20 +25,20 @@ _MAX_DEPTH = 4
 """The most trips by which one pipe is let run ahead of another, with one id for each."""
 
 
-def plan_sync(trace: Trace, reserved: Collection[Flag]) -> dict[Gap, list[Part]]:
+def plan_sync(trace: Trace, reserved: Collection[Flag], *, trusting: bool) -> dict[Gap, list[Part]]:
     """The ops that order the trace's conflicts. The trace is of no use afterwards."""
     outline = Outline(trace)
     # The second attempt follows no addresses or conditions, so its graph is as long as the code.
     for memories in (MEMORIES, (None,)):
         with suppress(TooManyPaths):
-            return _Planner(outline, memories).plan(reserved)
+            return _Planner(outline, memories, trusting).plan(reserved)
     raise findings.too_many_paths(trace)
 
 
 class _Planner:
-    def __init__(self, outline: Outline, memories: Sequence[int | None]) -> None:
+    def __init__(self, outline: Outline, memories: Sequence[int | None], trusting: bool) -> None:
         self._trace, self._outline, self._memories = outline.trace, outline, memories
-        self._aliasing = Aliasing(outline.trace)
+        self._aliasing = Aliasing(outline.trace, always_trusts=trusting)
         self._syncs: list[Sync] = []
         self._tried: set[tuple[str, str, Gap, Gap, int]] = set()
         self._spare_ids = count(FLAG_IDS, _MAX_DEPTH)

@@ -12,10 +12,12 @@ from pto_support import EXAMPLES, kernel_of
 from support import assert_same_bits
 
 from t81 import arrays as mx
-from t81.dialects.diagnostics import ProgramError
+from t81.dialects.diagnostics import KernelWarning, ProgramError
+from t81.dialects.source.parser import parse_module
 from t81.passes.pto_auto.pipeline import PtoAuto
 from t81.passes.pto_auto.scheduling import PtoSchedule
 from t81.passes.pto_sync import PtoInsertSync
+from t81.runtime import model_timeline
 
 AUTO = PtoAuto()
 
@@ -72,6 +74,19 @@ def test_an_unrolled_loop_ends_where_it_did_near_the_largest_index():
 
 def test_a_trip_still_loads_what_the_one_before_stored():
     checked(streaming(step=1, source="%y"), AUTO, trips=(9,))
+
+
+def test_trusted_arguments_let_trips_overlap_in_place():
+    text = (EXAMPLES / "transformer" / "softmax.pto").read_text()
+    with pytest.warns(KernelWarning, match="each window lies within its view"):
+        trusting = after(text, PtoAuto(trust_arguments=True))
+    arguments = [*np.random.default_rng(0).standard_normal((2, 128, 256), np.float32), 1, 128, 256]
+    assert_same_run(text, trusting, arguments)
+    fast, slow = (
+        model_timeline(parse_module(each, "softmax.pto"), arguments)
+        for each in (trusting, after(text, AUTO))
+    )
+    assert fast.cycles <= 1.15 * fast.busiest < slow.cycles
 
 
 def test_reused_bytes_are_protected_from_the_next_trip():
