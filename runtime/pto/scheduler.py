@@ -34,10 +34,10 @@ class Cancellation:
             action()
 
 
-Part = Callable[[Cancellation], "Sequence[Part] | None"]
+type Part = Callable[[Cancellation], Sequence[Part] | None]
 """Some blocks of a launch."""
 
-Task = Callable[[int | None, Cancellation], Sequence[Part] | None]
+type Task = Callable[[int | None, Cancellation], Sequence[Part] | None]
 """Either runs whole, or gives independent parts for that many cores, the lowest blocks first.
 
 Without a number, the parts are as small as they can be.
