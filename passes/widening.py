@@ -29,10 +29,31 @@ class Variance:
         self._of: dict[SSAValue, Varies] = {lane: Varies.BY_LANE}
         if row is not None:
             self._of[row] = Varies.BY_ROW
-        for op in body.walk():
-            carried = op.body.block.args[1:] if isinstance(op, det.ForOp) else ()
+        self._visit(body)
+
+    def _visit(self, block: Block) -> None:
+        for op in block.ops:
+            if isinstance(op, det.ForOp):
+                self._visit_loop(op)
+                continue
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                self._visit(inner)
             varies = _WHOLLY if op.regions else self.of(*op.operands)
-            self._of.update(dict.fromkeys((*op.results, *carried), varies))
+            self._of.update(dict.fromkeys(op.results, varies))
+
+    def _visit_loop(self, loop: det.ForOp) -> None:
+        """A carried value varies wholly or, like a counter, not at all."""
+        body = loop.body.block
+        assert body.last_op is not None
+        sources = list(zip(loop.initial, body.last_op.operands, strict=True))
+        while True:
+            for carried, result, pair in zip(body.args[1:], loop.results, sources, strict=True):
+                varies = self.of(carried, *pair) is not Varies.NOT
+                self._of[carried] = self._of[result] = _WHOLLY if varies else Varies.NOT
+            self._visit(body)
+            pairs = zip(body.args[1:], body.last_op.operands, strict=True)
+            if all(self.of(following) in self.of(carried) for carried, following in pairs):
+                return
 
     def of(self, *values: SSAValue) -> Varies:
         varies = Varies.NOT
@@ -77,7 +98,8 @@ class Widener:
                         self._copy_region_op(op)
                     elif row in self._rows_of(*op.operands):
                         self._copy(op, row)
-        return self._all_rows(terminator.operands)
+        owner = block.parent_op()
+        return self._copies_for(terminator.operands, owner.results if owner else ())
 
     def _rows_of(self, *values: SSAValue) -> range:
         return range(self._rows if Varies.BY_ROW in self._variance.of(*values) else 1)
@@ -103,11 +125,18 @@ class Widener:
             return copy.bitcast(word).spread(self._lanes).bitcast(wide_type)
         return copy.shuffle([*range(copy.lanes)] * self._lanes)
 
-    def _all_rows(self, values: Sequence[SSAValue]) -> list[Value]:
-        return [self._wide(value, row) for row in range(self._rows) for value in values]
+    def _copies_for(self, values: Sequence[SSAValue], targets: Sequence[SSAValue]) -> list[Value]:
+        """As many of each value as the result or carried value that it becomes."""
+        return [
+            self._wide(value, row) if self._variance.by_lane(target) else self._get(value, row)
+            for row in range(self._rows)
+            for value, target in zip(values, targets, strict=True)
+            if row in self._rows_of(target)
+        ]
 
     def _bind_all_rows(self, values: Sequence[SSAValue], copies: Sequence[Value]) -> None:
-        keys = [(value, row) for row in range(self._rows) for value in values]
+        rows = range(self._rows)
+        keys = [(value, row) for row in rows for value in values if row in self._rows_of(value)]
         self._copies.update(zip(keys, copies, strict=True))
 
     def _copy(self, op: Operation, row: int) -> None:
@@ -140,7 +169,7 @@ class Widener:
                 self._bind_all_rows(carried, copies)
                 return self.copy_block(op.body.block)
 
-            initial = self._all_rows(op.initial)
+            initial = self._copies_for(op.initial, carried)
             results = self._b.fold(first, initial, iterate, unroll=op.unroll is not None)
         else:
             assert isinstance(op, scf.IfOp)

@@ -34,6 +34,10 @@ class Block:
     """An f32."""
     demand: Value | None
     """An i32. A guarded fast path serves two blocks whose demands add up to `Arithmetic.supply`."""
+    residues: Value | None = None
+    """What the cells leave out."""
+    marks: Value | None = None
+    """An i32, with a bit for each operand that has a residue."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class RhsReader:
     """`Arithmetic.rhs_factor` of the scale; `None` if the operands already include it."""
     word: Callable[[Value], Value] | None = None
     """The packed word of a read, unless it was decoded before."""
+    residues: Callable[[Value], Value] | None = None
+    """The packed word of residues with this number."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,8 @@ class Site:
     is_fast: Value
     lanes: int | None = None
     """Of the slots and operands, if they are vectors that serve several outputs."""
+    marks: Sequence[Value] = ()
+    """Those of all the tile's rows together, and of all its columns."""
 
     def either(self, fast: Callable[[Self], Value], general: Callable[[Self], Value]) -> Value:
         """Branches on the guard. Each arm gets this site with the guard's outcome as a constant."""
@@ -108,6 +116,9 @@ class Arithmetic(ABC):
 
     supply: int | None = None
     """`None` if no guard is needed."""
+    has_marks: ClassVar[bool] = False
+    residue_words = 0
+    """For each block of the right side."""
 
     def __init__(self, op: det.ContractOp, machine: Machine) -> None:
         self.lhs, self.rhs, self.step, self.machine = op.lhs, op.rhs, op.step.data, machine
@@ -149,6 +160,10 @@ class Arithmetic(ABC):
     @abstractmethod
     def rhs_operands(self, word: Value) -> list[Value]: ...
 
+    def rhs_residues(self, block: Block) -> Value:
+        """A vector of `residue_words` words."""
+        raise NotImplementedError
+
     def rhs_factor(self, scale: Value) -> Value:
         """The right side's scale as the fast path takes it, in a slot's type."""
         return scale
@@ -183,6 +198,14 @@ class Arithmetic(ABC):
     def unit_exponent(self) -> int:
         """That of the least product."""
         return self.lhs.element.unit_exponent + self.rhs.element.unit_exponent
+
+
+def with_nan_elements(scale: Value, codes: Value, element: ElementFormat) -> Value:
+    """A NaN element makes the result NaN just as a NaN scale does, and that costs nothing."""
+    if not isinstance(element, FloatFormat) or element.specials != "nan":
+        return scale
+    has_nan = (codes & element.magnitude_mask).reduce("maxui") > element.max_code
+    return has_nan.select(float("nan"), scale)
 
 
 def guarded_scale(codes: Value, element: ElementFormat, scale: Value) -> tuple[Value, Value]:

@@ -11,8 +11,18 @@ from ..machine_pass import MachinePass
 from .arithmetic import Arithmetic
 from .floats import CompensatedSums, DoubleSums, FusedSums, PairSums
 from .integers import ByteSums, TwoBitSums, WordSums
+from .residues import SplitSums
 
-_CHEAPEST_FIRST = (ByteSums, TwoBitSums, WordSums, FusedSums, PairSums, DoubleSums, CompensatedSums)
+_CHEAPEST_FIRST = (
+    ByteSums,
+    TwoBitSums,
+    WordSums,
+    SplitSums,
+    FusedSums,
+    PairSums,
+    DoubleSums,
+    CompensatedSums,
+)
 
 
 class DetChooseArithmetic(MachinePass):
@@ -22,6 +32,7 @@ class DetChooseArithmetic(MachinePass):
     |---|---|---|
     | `i16` | pairs of bytes | two steps or more of a group fit 16 bits; needs `byte_ops` |
     | `i32` | pairs of 16-bit integers | both elements, counted in units, fit 16 bits |
+    | `i32x2` | the same, and apart the few low bits that do not fit | the wider element is E4M3 |
     | `f32` | floats | the step is `fuse` or `pair` |
     | `f64` | doubles | a group's sum fits 53 bits |
     | `f64x2` | doubles, keeping each rounding error if a guard finds it needed | always |

@@ -24,7 +24,7 @@ from ..exact import (
 )
 from ..machine import Machine
 from ..value import Value
-from .arithmetic import Arithmetic, Block, Site, guarded_scale
+from .arithmetic import Arithmetic, Block, Site, guarded_scale, with_nan_elements
 
 _F64_BITS = F64.fraction_bits + 1
 
@@ -101,13 +101,9 @@ class DoubleSums(Arithmetic):
 
     def prepare(self, side: det.Factor, codes: Value, scale: Value | None) -> Block:
         assert scale is not None
-        element = side.element
-        if isinstance(element, FloatFormat) and element.specials == "nan":
-            # A NaN element makes the result NaN just as a NaN scale does, and that costs nothing.
-            has_nan = (codes & element.magnitude_mask).reduce("maxui") > element.max_code
-            scale = has_nan.select(float("nan"), scale)
+        scale = with_nan_elements(scale, codes, side.element)
         if self.step == "flush":
-            return Block(codes, *guarded_scale(codes, element, scale))
+            return Block(codes, *guarded_scale(codes, side.element, scale))
         return Block(codes, scale, None)
 
     def lhs_slots(self, block: Block) -> list[Value]:

@@ -6,6 +6,7 @@ from itertools import product
 from typing import ClassVar
 
 from xdsl.dialects.builtin import f32, f64, i8, i16, i32
+from xdsl.ir import Attribute
 
 from ...dialects import det
 from ...dialects.formats import F32, I2, ElementFormat, FloatFormat, IntegerFormat
@@ -98,13 +99,16 @@ class IntegerSums(Arithmetic):
             return Block(cells, None, None)
         return Block(cells, *guarded_scale(codes, side.element, scale))
 
-    def lhs_slots(self, block: Block) -> list[Value]:
-        # A group's sum is exact in any order, so the left side takes the order of the operands.
+    def _in_operand_order(self, elements: Value) -> Value:
+        """A group's sum is exact in any order, so the left side takes that of the operands."""
         order: list[Sequence[int]] = [range(self.cells_per_word)]
         while len(order) < self.operands_per_word:
             order = _evens_then_odds(order)
         starts = range(0, self.block_size, self.cells_per_word)
-        units = block.cells.shuffle(start + k for start in starts for each in order for k in each)
+        return elements.shuffle(start + k for start in starts for each in order for k in each)
+
+    def lhs_slots(self, block: Block) -> list[Value]:
+        units = self._in_operand_order(block.cells)
         scale = [] if block.scale is None else [block.scale.bits_as(i32)]
         return [units.bits_as(i32), *self._starts(units), *scale]
 
@@ -135,21 +139,27 @@ class IntegerSums(Arithmetic):
 
         return site.fold_operands(run, count, [start], add)[0]
 
-    def _take_in(self, site: Site, total: Value, accumulator: Callable[[], Value]) -> Value:
+    def _as_float(self, site: Site, group: Value, total: Value, number: Attribute) -> Value:
+        return total.cast("sitofp", number)
+
+    def _take_in(
+        self, site: Site, group: Value, total: Value, accumulator: Callable[[], Value]
+    ) -> Value:
         if self.step == "wrap":
             return accumulator() + total
         lhs_scale = partial(site.slot, self.slots - 1)
 
         def in_f32() -> list[Value]:
             assert site.rhs.factor is not None
+            term = self._as_float(site, group, total, f32)
             factor = lhs_scale().bits_as(f32) * site.rhs.factor().bits_as(f32)
-            return [multiply_add(self.machine, total.cast("sitofp", f32), factor, accumulator())]
+            return [multiply_add(self.machine, term, factor, accumulator())]
 
         def in_f64() -> list[Value]:
             assert site.rhs.scale is not None
             rhs_factor = site.rhs.scale().cast("extf", f64) * 2.0**self.unit_exponent
             factor = lhs_scale().bits_as(f32).cast("extf", f64) * rhs_factor
-            term = total.cast("sitofp", f64) * factor
+            term = self._as_float(site, group, total, f64) * factor
             return [self.accumulate(accumulator(), term)]
 
         return site.b.branch(site.is_fast, in_f32, in_f64)[0]
@@ -176,7 +186,7 @@ class WordSums(IntegerSums):
     def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
         zero = site.b.constant(0, det.with_lanes(i32, 1))
         total = self._add_products(site, group, self.operands_per_group, zero)
-        return self._take_in(site, total.bitcast(i32), accumulator)
+        return self._take_in(site, group, total.bitcast(i32), accumulator)
 
 
 class ByteSums(IntegerSums):
@@ -230,7 +240,7 @@ class ByteSums(IntegerSums):
             return [total + halves.pair_dot(ones).bitcast(i32)]
 
         (total,) = b.fold(runs, [b.constant(0, i32)], add_run, unroll=True)
-        return self._take_in(site, total, accumulator)
+        return self._take_in(site, group, total, accumulator)
 
 
 class TwoBitSums(ByteSums):
@@ -275,4 +285,4 @@ class TwoBitSums(ByteSums):
         lower, upper = b.fold(self.words, starts, add_word, unroll=True)
         ones = b.constant(1, lower.type)
         total = (lower + upper.apply("shrsi", 2)).pair_dot(ones).bitcast(i32)
-        return self._take_in(site, total, accumulator)
+        return self._take_in(site, group, total, accumulator)

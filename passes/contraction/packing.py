@@ -28,11 +28,13 @@ class Strips:
     """[stretch, strip, block, row, slot]: what a task reads at a time lies together."""
     demands: Value
     """[strip]"""
+    marks: Value | None
+    """[stretch, strip, block]"""
 
 
 @dataclass(frozen=True)
 class Panels:
-    """The whole right side, in panels of columns. FP6 grows to one byte or two; no other does."""
+    """The whole right side, in panels of columns. FP6 grows to a byte or two, and E4M3 to three."""
 
     words: Value
     """[batch, panel, block, word, column]"""
@@ -40,6 +42,10 @@ class Panels:
     """[batch, panel, block, column], as the upper halves of f32, which hold every scale."""
     demands: Value
     """[batch, panel]"""
+    marks: Value | None = None
+    """[batch, panel, block, half]"""
+    residues: Value | None = None
+    """[batch, panel, block, word, column]"""
 
     def scale(self, *place: Value) -> Value:
         return (
@@ -84,7 +90,9 @@ class Stage:
             return self._b.load(self._buffer, block, slot, column)
 
         factor = partial(read, self._operands) if self._has_factor else None
-        return RhsReader(lambda slot: [read(slot)], 1, source.scale, factor)
+        return RhsReader(
+            lambda slot: [read(slot)], 1, source.scale, factor, residues=source.residues
+        )
 
 
 def _read_block(b: Builder, arithmetic: Arithmetic, side: det.Factor, *place: Value) -> Block:
@@ -113,6 +121,11 @@ def _with_demand(most: Value, block: Block) -> list[Value]:
     if block.demand is None:
         return [most]
     return [most.max(block.demand.reduce("maxsi") if block.demand.lanes else block.demand)]
+
+
+def _add_marks(block: Block, marks: Value | None, *place: Value) -> None:
+    if marks is not None and block.marks is not None:
+        marks.builder.store(marks.builder.load(marks, *place) | block.marks, marks, *place)
 
 
 def grid_of(b: Builder, arithmetic: Arithmetic) -> list[Value]:
@@ -161,6 +174,7 @@ def pack_lhs(
     stretches, count = blocks.ceil_div(length), rows.ceil_div(height)
     slots = b.alloc(arithmetic.slot_type, [stretches, count, length, height, arithmetic.slots])
     demands = b.alloc(i32, [count])
+    marks = b.alloc(i32, [stretches, count, length]) if arithmetic.has_marks else None
     with (
         b.parallel(count) as (strip,),
         b.loop((rows - strip * height).min(height)) as row,
@@ -173,11 +187,12 @@ def pack_lhs(
             for piece in arithmetic.lhs_slots(block):
                 b.store(piece, slots, stretch, strip, number, row, slot)
                 slot += piece.lanes or 1
+            _add_marks(block, marks, stretch, strip, number)
             return _with_demand(most, block)
 
         here = (blocks - stretch * length).min(length)
         b.store(b.fold(here, [b.load(demands, strip)], pack_block)[0], demands, strip)
-    return Strips(slots, demands)
+    return Strips(slots, demands, marks)
 
 
 def pack_rhs(b: Builder, op: det.ContractOp, arithmetic: Arithmetic, width: int) -> Panels:
@@ -195,15 +210,30 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
     words = b.alloc(i32, [batches, count, blocks, arithmetic.words, width])
     scales = b.alloc(i16, [batches, count, blocks if arithmetic.rhs.scale else 0, width])
     demands = b.alloc(i32, [batches, count])
+    marks = residues = None
+    if arithmetic.has_marks:
+        marks = b.alloc(i32, [batches, count, blocks, 2])
+        residues = b.alloc(i32, [batches, count, blocks, arithmetic.residue_words, width])
     with b.parallel(batches, count) as (batch, panel):
 
         def pack_block(number: Value, most: Value) -> list[Value]:
             def pack_column(column: Value, most: Value) -> list[Value]:
+                def store_column(vector: Value, buffer: Value) -> None:
+                    for word in range(vector.lanes or 0):
+                        b.store(vector.lane(word), buffer, batch, panel, number, word, column)
+
                 place = batch, panel * width + column, number
                 block = _read_block(b, arithmetic, arithmetic.rhs, *place)
                 packed = _to_words(block.cells, 32 // arithmetic.cells_per_word)
-                for word in range(arithmetic.words):
-                    b.store(packed.lane(word), words, batch, panel, number, word, column)
+                store_column(packed, words)
+
+                def store_residues() -> None:
+                    assert residues is not None
+                    store_column(arithmetic.rhs_residues(block), residues)
+                    _add_marks(block, marks, batch, panel, number, column // (width // 2))
+
+                if block.marks is not None:
+                    b.branch(block.marks.ne(0), store_residues)
                 if block.scale is not None:
                     upper_half = (block.scale.bits_as(i32) >> 16).resize(i16)
                     b.store(upper_half, scales, batch, panel, number, column)
@@ -245,7 +275,7 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
         unscaled = pack_plain_block if arithmetic.rhs.is_plain else transpose_block
         pack = pack_block if arithmetic.rhs.scale else unscaled
         b.store(b.fold(blocks, [b.constant(0, i32)], pack)[0], demands, batch, panel)
-    return [words, scales, demands]
+    return [words, scales, demands, *filter(None, [marks, residues])]
 
 
 def _zipped(rows: list[Value]) -> Value:

@@ -1,14 +1,16 @@
 """The loop nest of a contraction, from slabs that bound memory down to register tiles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i1
 
 from ...dialects import det
-from ..builder import Builder, replace
+from ..builder import Builder, Index, replace
 from ..exact import flushed
+from ..gpu.overwriting import overwritten
 from ..machine import Machine
 from ..machine_pass import MachinePass
 from ..value import Value
@@ -87,7 +89,8 @@ class _Nest:
 
         self.batches, self.columns, self.blocks = grid_of(self.b, arithmetic)
         self.rows = checked_sizes(self.b, op, arithmetic.block_size)[1]
-        self.result = self.b.alloc_as(op.result.type, [self.batches, self.rows, self.columns])
+        shape = self.batches, self.rows, self.columns
+        self.result = overwritten(self.b.alloc_as(op.result.type, shape))
         self.panels = pack_rhs(self.b, op, arithmetic, self.panel_width)
 
     def build(self) -> Value:
@@ -102,7 +105,8 @@ class _Nest:
         with (
             b.parallel(self.batches) as (batch,),
             b.loop(self.rows.ceil_div(self.slab_rows)) as down,
-            b.loop(self.blocks.ceil_div(self.slab_blocks)) as deep,
+            # Even a product of no depth has a slab, which writes its zeros.
+            b.loop(self.blocks.ceil_div(self.slab_blocks).max(1)) as deep,
         ):
             first_row, first_block = down * self.slab_rows, deep * self.slab_blocks
             rows = (self.rows - first_row).min(self.slab_rows)
@@ -154,13 +158,14 @@ class _Nest:
         def word(number: Value) -> Value:
             return b.load(self.panels.words, *place, number, column, stream=True)
 
-        scale = partial(self.panels.scale, *place, column)
+        scale, residues = partial(self.panels.scale, *place, column), self.panels.residues
         return RhsReader(
             lambda number: arithmetic.rhs_operands(word(number)),
             arithmetic.operands_per_word,
             scale,
             lambda: arithmetic.rhs_factor(scale()),
             word,
+            residues and (lambda number: b.load(residues, *place, number, column)),
         )
 
     def _stream(self, task: _Task) -> None:
@@ -174,7 +179,9 @@ class _Nest:
                 b.parallel(self.panel_width) as (column,),
             ):
                 rhs = self._rhs_reader(task, panel, stretch * self.stretch + block, column)
-                self._fold_block(task, (panel, strip, row, column), (stretch, block), rhs, is_fast)
+                self._fold_block(
+                    task, (panel, strip, row, column), (stretch, block), rhs, is_fast, [0, 1]
+                )
 
     def _blocks_in(self, slab: _Slab, stretch: Value) -> Value:
         return (slab.blocks - stretch * self.stretch).min(self.stretch)
@@ -203,7 +210,7 @@ class _Nest:
                 with b.loop(blocks) as block, b.parallel(self.height, self.width) as (row, lane):
                     rhs = stage.reader(block, lane, reader(block, lane))
                     output = panel, strip, row, half * self.width + lane
-                    self._fold_block(task, output, (stretch, block), rhs, is_fast)
+                    self._fold_block(task, output, (stretch, block), rhs, is_fast, [half])
 
     def _guard(self, task: _Task, panel: Value, strip: Value) -> Value:
         b, slab = self.b, task.slab
@@ -220,9 +227,16 @@ class _Nest:
         depth: tuple[Value, Value],
         rhs: RhsReader,
         is_fast: Value,
+        halves: Sequence[Index],
     ) -> None:
         b, slab, arithmetic = self.b, task.slab, self.arithmetic
-        (_, strip, row, _), (stretch, block) = output, depth
+        (panel, strip, row, _), (stretch, block) = output, depth
         slot = partial(b.load, slab.strips.slots, stretch, task.first_strip + strip, block, row)
-        load = partial(b.load, task.sums, *output)
-        b.store(arithmetic.fold_block(Site(b, slot, rhs, is_fast), load), task.sums, *output)
+        marks: list[Value] = []
+        if slab.strips.marks is not None and self.panels.marks is not None:
+            place = task.first_panel + panel, slab.first_block + (stretch * self.stretch + block)
+            columns = (b.load(self.panels.marks, slab.batch, *place, half) for half in halves)
+            rows = b.load(slab.strips.marks, stretch, task.first_strip + strip, block)
+            marks = [rows, reduce(Value.__or__, columns)]
+        site, load = Site(b, slot, rhs, is_fast, marks=marks), partial(b.load, task.sums, *output)
+        b.store(arithmetic.fold_block(site, load), task.sums, *output)

@@ -18,6 +18,9 @@ from t81.runtime.conformance.corpus.det.contractions import arguments, contracti
         ("round", 16, "mxfp4", "mxint8", "i16", "cpu"),
         ("round", 32, "mxfp6_e3m2", "mxfp4", "f64", "cpu"),
         ("round", 2, "mxfp8_e5m2", "mxfp8_e5m2", "f64x2", "cpu"),
+        ("round", 2, "mxfp8_e4m3", "mxfp8_e4m3", "i32x2", "cpu"),
+        ("round", 8, "mxfp8_e4m3", "mxfp4", "i32x2", "cpu"),
+        ("round", 32, "mxfp8_e4m3", "mxfp8_e4m3", "f64", "cpu"),
         ("round", 8, "nvfp4", "nvfp4", "f64", "cpu"),
         ("flush", 4, "mxint8", "mxint8", None, "cpu"),
         ("flush", 4, "mxfp8_e4m3", "mxfp8_e4m3", None, "cpu-portable"),
@@ -66,5 +69,5 @@ def test_sizes_that_disagree_are_a_shape_fault():
 
 
 def test_an_arithmetic_that_is_not_exact_is_refused():
-    with pytest.raises(ProgramError, match=r"test.mlir:3:7: .* exact arithmetic, f64, found i32"):
+    with pytest.raises(ProgramError, match=r"test.mlir:3:7: .* i32x2 or f64, found i32"):
         kernel_for(contraction("round", 32, "mxfp8_e4m3", "mxfp4", "i32"))

@@ -22,7 +22,7 @@ func.func @main(%a: !bytes, %b: !fp4, %s: !scales) -> !sums {
 // WORDS-NEXT: (mxfp6_e2m3, mxfp6_e2m3) in i32
 // CHECK-NEXT: (mxfp6_e3m2, mxfp6_e3m2) in i32
 // CHECK-NEXT: (mxint8, mxint8) in i32
-// CHECK-NEXT: (mxfp8_e4m3, mxfp8_e4m3) in f64 %
+// CHECK-NEXT: (mxfp8_e4m3, mxfp8_e4m3) in i32x2
 // CHECK-NEXT: (mxfp8_e5m2, mxfp8_e5m2) in f64x2
 func.func @by_format(%six: !fp6, %eight: !bytes, %s: !scales) {
   %e2m3 = det.contract round 32 (mxfp6_e2m3, mxfp6_e2m3) %six, %s, %six, %s : !fp6, !scales, !fp6, !scales to !sums

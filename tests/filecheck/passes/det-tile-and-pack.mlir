@@ -40,14 +40,14 @@ func.func @main(%a: !lhs, %b: !rhs) -> tensor<?x3xf32> {
   func.return %c : tensor<?x3xf32>
 }
 
-// A buffer may change between calls, so its packed form is not kept. E4M3 needs no guard.
+// A buffer may change between calls, so its packed form is not kept. Sums in f64 need no guard.
 // CHECK-LABEL: @buffers
 // CHECK-NOT: {{det.keep|det.contract}}
 // CHECK: det.fma {{.*}} : f64
 // CHECK-NOT: {{det.keep|det.contract|scf.if .* -> \(f}}
 // CHECK: func.return
 func.func @buffers(%a: memref<1x?x2x32xi8>, %s: memref<1x?x2xi8>) -> memref<1x?x?xf32> {
-  %c = det.contract round 32 (mxfp8_e4m3, mxfp8_e4m3) %a, %s, %a, %s
+  %c = det.contract round 32 (mxfp8_e4m3, mxfp8_e4m3) in f64 %a, %s, %a, %s
       : memref<1x?x2x32xi8>, memref<1x?x2xi8>, memref<1x?x2x32xi8>, memref<1x?x2xi8> to memref<1x?x?xf32>
   func.return %c : memref<1x?x?xf32>
 }

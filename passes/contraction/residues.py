@@ -1,0 +1,196 @@
+"""Contraction of E4M3 in 16-bit integers, though its elements span 18 bits.
+
+A block drops as many low bits as keep its sums within 32. Only an element near zero has any there,
+about one in a thousand. The bits that it loses are its residue, and are multiplied apart.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from xdsl.dialects.builtin import f32, i1, i16, i32
+from xdsl.ir import Attribute
+
+from ...dialects import det
+from ...dialects.formats import E4M3, F32
+from ..codes import F32_SIGN
+from ..exact import multiply_add
+from ..machine import Machine
+from ..value import Value
+from .arithmetic import Block, Site, guarded_scale, with_nan_elements
+from .integers import WordSums
+
+_DROPPED = 5
+"""The most bits that a block drops. A residue counts in units of 2 to the minus this."""
+_RESIDUE = (1 << _DROPPED) - 1
+_MAX_NORM = 46000
+"""Its square is under 2^31, with room for the errors of estimating it. It also keeps the products
+of residues and whole parts, with the `_LOW_BITS` of a sum, under 2^24."""
+_LOW_BITS = 127
+_MAGIC = 1.5 * 2**F32.fraction_bits
+
+
+def _is_split(side: det.Factor) -> bool:
+    """E4M3, also as ACE reads it, without a NaN."""
+    return side.element.max_units.bit_length() == E4M3.max_units.bit_length()
+
+
+class SplitSums(WordSums):
+    name = "i32x2"
+    has_marks: ClassVar = True
+
+    def __init__(self, op: det.ContractOp, machine: Machine) -> None:
+        super().__init__(op, machine)
+        self._pairs = self.block_size // 2
+        self.residue_words = self._pairs // 2 if _is_split(op.rhs) else 0
+
+    @staticmethod
+    def is_exact_for(op: det.ContractOp) -> bool:
+        wider = max(op.lhs, op.rhs, key=lambda side: side.element.max_units)
+        return _is_split(wider) and op.group.data >= 2
+
+    @property
+    def unit_exponent(self) -> int:
+        return super().unit_exponent + _DROPPED * (_is_split(self.lhs) + _is_split(self.rhs))
+
+    @property
+    def slots(self) -> int:
+        return super().slots + (self._pairs if _is_split(self.lhs) else 0)
+
+    def prepare(self, side: det.Factor, codes: Value, scale: Value | None) -> Block:
+        if not _is_split(side):
+            return super().prepare(side, codes, scale)
+        assert scale is not None
+        units = _as_units(codes)
+        gain = self._gain(units)
+        whole = (units * gain + _MAGIC).bits_as(i32) - det.number_to_bits(_MAGIC, f32)
+        pairs = self._in_operand_order((whole & _RESIDUE).resize(i16)).bits_as(i32)
+        bits = codes.builder.constant([1 << pair for pair in range(pairs.lanes or 0)], pairs.type)
+        scale, demand = guarded_scale(codes, E4M3, with_nan_elements(scale, codes, side.element))
+        block = Block(whole.apply("shrsi", _DROPPED).resize(i16), scale / gain, demand + _DROPPED)
+        marks = pairs.eq(0).select(0, bits).reduce("ori")
+        return replace(block, residues=pairs, marks=marks)
+
+    def _gain(self, units: Value) -> Value:
+        """2 to the bits that need not be dropped, by Cauchy and Schwarz's bound on a sum."""
+        squares = units * units
+        largest = squares.bits_as(i32).reduce("maxsi").bits_as(f32)
+        # Twice the square keeps a single element within 16 bits.
+        bound = largest * 2.0
+        if _is_split(self.lhs) and _is_split(self.rhs):
+            bound = bound.max(squares.reduce("addf").min(largest * float(self.group)))
+        excess = (bound * _MAX_NORM**-2.0).bits_as(i32) - det.number_to_bits(1.0, f32)
+        dropped = (excess - 1).apply("shrsi", F32.fraction_bits + 1) + 1
+        exponent = F32.bias + _DROPPED - dropped.max(0).min(_DROPPED)
+        return (exponent << F32.fraction_bits).bits_as(f32)
+
+    def lhs_slots(self, block: Block) -> list[Value]:
+        units, scale = super().lhs_slots(block)
+        residues = [] if block.residues is None else [block.residues]
+        return [units, *residues, scale]
+
+    def rhs_residues(self, block: Block) -> Value:
+        """Word n holds pair n in the low bytes of its halves, and pair n + 8 in the high ones."""
+        assert block.residues is not None
+        count = self.residue_words
+        low, high = (block.residues.shuffle(range(at, at + count)) for at in (0, count))
+        return low | high << 8
+
+    def _rhs_residue(self, site: Site, pair: Value) -> Value:
+        assert site.rhs.residues is not None
+        halves = site.rhs.residues(pair % self.residue_words).bits_as(i16)
+        raise_low_byte = (pair < self.residue_words).select(site.b.constant(256, i16), 1)
+        return (halves * raise_low_byte >> 8).bits_as(i32)
+
+    def _rhs_whole(self, site: Site, pair: Value) -> Value:
+        chosen, *others = site.rhs.operands(pair // site.rhs.per_read)
+        for number, operand in enumerate(others, 1):
+            chosen = (pair % site.rhs.per_read).eq(number).select(operand, chosen)
+        return chosen
+
+    def fold_block(self, site: Site, accumulator: Callable[[], Value]) -> Value:
+        b, (lhs_marks, rhs_marks), fold = site.b, site.marks, super().fold_block
+        # The product of two residues is finer than the fast path counts.
+        marked = replace(site, is_fast=site.is_fast & (lhs_marks & rhs_marks).eq(0))
+        if self.group == self.block_size:
+            return fold(marked, accumulator)
+        # Most blocks need not ask for each group.
+        plain = replace(site, is_fast=b.constant(1, i1), marks=[b.constant(0, i32)] * 2)
+        return b.branch(
+            site.is_fast & (lhs_marks | rhs_marks).eq(0),
+            lambda: [fold(plain, accumulator)],
+            lambda: [fold(marked, accumulator)],
+        )[0]
+
+    def _as_float(self, site: Site, group: Value, total: Value, number: Attribute) -> Value:
+        b, (lhs_marks, rhs_marks), count = site.b, site.marks, self.operands_per_group
+        own = b.constant((1 << count) - 1, i32)
+        own = own.apply("shli", (group * count).cast("index_cast", i32) & 15)
+        marks = (lhs_marks | rhs_marks) & own
+        is_split = _is_split(self.lhs), _is_split(self.rhs)
+
+        def lhs_residue(pair: Value) -> Value:
+            return site.slot(pair + self._pairs)
+
+        def crossed(pair: Value, rest: Value) -> Value:
+            if is_split[0]:
+                rest += _dot(lhs_residue(pair), self._rhs_whole(site, pair))
+            if is_split[1]:
+                rest += _dot(site.slot(pair), self._rhs_residue(site, pair))
+            return rest
+
+        def finest(pair: Value, rest: Value) -> Value:
+            return rest + _dot(lhs_residue(pair), self._rhs_residue(site, pair))
+
+        def plus(whole: Value, rest: Value, bits: int) -> Value:
+            unit = b.constant(2.0**-bits, number)
+            return multiply_add(self.machine, rest.cast("sitofp", number), unit, whole)
+
+        def corrected() -> list[Value]:
+            # Both parts are exact in f32, so their sum rounds once.
+            rest = _fold_marks(marks, (total & _LOW_BITS) << _DROPPED, crossed)
+            exact = plus((total & ~_LOW_BITS).cast("sitofp", number), rest, _DROPPED)
+            if number == f32 or not all(is_split):
+                return [exact]
+            rest = _fold_marks(lhs_marks & rhs_marks & own, b.constant(0, i32), finest)
+            return [plus(exact, rest, 2 * _DROPPED)]
+
+        if lhs_marks.known == 0:
+            return total.cast("sitofp", number)
+        return b.branch(marks.eq(0), lambda: [total.cast("sitofp", number)], corrected)[0]
+
+
+def _as_units(codes: Value) -> Value:
+    """In f32, without passing through a subnormal, which is slow on many processors."""
+    codes = codes.cast("extsi", i32)
+    magnitudes, shift = codes & E4M3.magnitude_mask, F32.fraction_bits - E4M3.fraction_bits
+    rebias = F32.bias - E4M3.bias - E4M3.unit_exponent
+    normal = (magnitudes << shift) + (rebias << F32.fraction_bits)
+    bits = (magnitudes < 1 << E4M3.fraction_bits).select(
+        magnitudes.cast("sitofp", f32).bits_as(i32), normal
+    )
+    return (bits | codes & F32_SIGN).bits_as(f32)
+
+
+def _dot(lhs: Value, rhs: Value) -> Value:
+    return rhs.bits_as(i16).pair_dot(lhs.bits_as(i16)).bitcast(i32)
+
+
+def _fold_marks(marks: Value, start: Value, take: Callable[[Value, Value], Value]) -> Value:
+    """Folds `take(n, total)` over each bit n that is set."""
+
+    def take_lowest(_: Value, total: Value, left: Value) -> Sequence[Value]:
+        exponent = (left & 0 - left).cast("sitofp", f32).bits_as(i32) >> F32.fraction_bits
+        lowest = (exponent - F32.bias).cast("index_cast", det.index) % 16
+        return [take(lowest, total), left & left - 1]
+
+    count = _ones(marks).cast("index_cast", det.index)
+    return marks.builder.fold(count, [start, marks], take_lowest)[0]
+
+
+def _ones(bits: Value) -> Value:
+    """How many of the low 16 bits are set."""
+    twos = bits - (bits >> 1 & 0x5555)
+    fours = (twos & 0x3333) + (twos >> 2 & 0x3333)
+    eights = fours + (fours >> 4) & 0x0F0F
+    return eights + (eights >> 8) & 0x1F
