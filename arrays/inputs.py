@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Collection
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -29,7 +29,8 @@ def check_scale_rule(block: BlockFormat, rule: str) -> None:
 
 def wide_float(dtype: DTypeLike) -> str:
     """The MLIR type. float64 is refused, since going through f32 would round twice."""
-    name = dtype if isinstance(dtype, str) and dtype == "bfloat16" else _name_of(np.dtype(dtype))
+    is_named = isinstance(dtype, str) and dtype == "bfloat16"
+    name = "bfloat16" if is_named else _name_of(cast(np.dtype[Any], np.dtype(dtype)))
     if name not in _WIDE_FLOATS:
         raise Fault("value", f"expected a type among {', '.join(_WIDE_FLOATS)}, found {name}")
     return _WIDE_FLOATS[name]

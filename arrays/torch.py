@@ -36,7 +36,7 @@ class MXLinear(torch.nn.Module):
         scale_rule: str = "floor",
         accumulate: str = "block",
     ) -> None:
-        super().__init__()
+        torch.nn.Module.__init__(self)
         expect_mxarray(weight, "weight")
         if (weight.ndim, weight.axis) != (2, 1):
             raise Fault("shape", f"expected a matrix blocked on axis 1, found {weight!r}")

@@ -12,6 +12,7 @@ from .entries import Metadata
 from .errors import CheckpointError, accessing
 from .model_folder import CONFIG, Companions, find_companions
 from .reading import Checkpoint
+from .shards import names_container
 from .writing import Item, expect_distinct_names, expect_replaceable, header_for, write_file
 
 
@@ -39,7 +40,7 @@ class Destination:
 
     def __init__(self, path: Path, checkpoint: Checkpoint) -> None:
         self.path, self._checkpoint = path, checkpoint
-        self.is_folder = path.suffix.lower() not in (".safetensors", ".gguf")
+        self.is_folder = not names_container(path)
         expect_apart(path, checkpoint)
         with accessing(path, "write"):
             if not self.is_folder:

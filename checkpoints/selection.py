@@ -49,6 +49,11 @@ class Selection:
     axis: int | None = None
     """By default the last, unless the model is known to store its weights the other way round."""
 
+    def __post_init__(self) -> None:
+        for patterns in (self.only, self.skip):
+            if isinstance(patterns, str):
+                raise TypeError(f"expected a list of patterns, found {patterns!r}")
+
     def choose(self, checkpoint: Checkpoint) -> Choice:
         for pattern in (*self.only, *self.skip):
             if not any(fnmatchcase(name, pattern) for name in checkpoint.entries):

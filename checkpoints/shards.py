@@ -36,6 +36,10 @@ def is_gguf(path: Path) -> bool:
     return path.suffix.lower() == ".gguf"
 
 
+def names_container(path: Path) -> bool:
+    return is_gguf(path) or path.suffix.lower() == ".safetensors"
+
+
 def container_of(path: Path) -> Container:
     return gguf_file if is_gguf(path) else safetensors_file
 

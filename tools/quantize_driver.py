@@ -11,6 +11,7 @@ from pathlib import Path
 from ..checkpoints import Checkpoint, CheckpointError, Recipe, Selection, convert, measure
 from ..checkpoints.destination import expect_apart
 from ..checkpoints.errors import from_extra, printable
+from ..checkpoints.shards import names_container
 from ..checkpoints.survey import Progress
 from .output_file import write_output
 from .quantize_report import as_json, describe, size_text
@@ -59,6 +60,8 @@ def _check_side_outputs(options: argparse.Namespace) -> None:
     for path in (Path(each) for each in (options.report, options.plot) if each):
         with Checkpoint(options.input) as checkpoint:
             expect_apart(path, checkpoint)
+        if names_container(path):
+            raise CheckpointError(path, "expected a name for the report, found a checkpoint's")
         folder = Path(os.path.realpath(path)).parent
         if path.is_dir() or not folder.is_dir() or folder == output:
             raise CheckpointError(path, "expected a file in an existing folder, outside the output")

@@ -28,11 +28,12 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from t81 import arrays as mx
-from t81.checkpoints import Checkpoint, Recipe, Selection, convert, load, measure, swizzle
+from t81.checkpoints import Checkpoint, Recipe, Selection, convert, load, measure, save, swizzle
 from t81.checkpoints.layouts import LAYOUTS
 from t81.tools.quantize import LAYOUT_NAMES, main
 
 FIRST_SHARD = "model/model-00001-of-00002.safetensors"
+SECOND_SHARD = "model/model-00002-of-00002.safetensors"
 
 
 @pytest.fixture(autouse=True)
@@ -196,6 +197,24 @@ def test_memory_follows_the_largest_tensor(axis):
     assert peak < 3 * x.nbytes
 
 
+@pytest.mark.parametrize("format", ["mxfp4", "nvfp4"])
+def test_memory_of_repacking_follows_the_largest_tensor(format):
+    array = mx.quantize(normal(2048, 2048), format)
+    save("a.safetensors", {"a": array, "b": array})
+    tracemalloc.start()
+    convert("a.safetensors", "b.gguf")
+    convert("b.gguf", "c.safetensors")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.5 * array.nbytes
+    assert_same_tensors(load("c.safetensors"), {"a": array, "b": array})
+
+
+def test_one_pattern_is_not_taken_for_its_letters():
+    with pytest.raises(TypeError, match="a list of patterns"):
+        Selection(skip="*")
+
+
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
@@ -206,6 +225,7 @@ def test_memory_follows_the_largest_tensor(axis):
         (f"{FIRST_SHARD} -o hard.safetensors", 1, "found the input"),
         ("model --report model/config.json", 1, "found the input"),
         ("model --report soft.safetensors", 1, "found the input"),
+        (f"{FIRST_SHARD} --report {SECOND_SHARD}", 1, "found a checkpoint's"),
         (f"{FIRST_SHARD} -o model", 1, "a new or empty folder"),
         ("model -o pipe.safetensors", 1, "a plain file"),
         ("model -o absent/out", 1, "a folder to write it in"),
