@@ -6,14 +6,14 @@ about one in a thousand. The bits that it loses are its residue, and are multipl
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import ClassVar
 
-from xdsl.dialects.builtin import f32, i1, i16, i32
+from xdsl.dialects.builtin import f32, i1, i8, i16, i32
 from xdsl.ir import Attribute
 
 from ...dialects import det
 from ...dialects.formats import E4M3, F32
-from ..codes import F32_SIGN
 from ..exact import multiply_add
 from ..machine import Machine
 from ..value import Value
@@ -24,10 +24,9 @@ _DROPPED = 5
 """The most bits that a block drops. A residue counts in units of 2 to the minus this."""
 _RESIDUE = (1 << _DROPPED) - 1
 _MAX_NORM = 46000
-"""Its square is under 2^31, with room for the errors of estimating it. It also keeps the products
+"""Its square is under 2^31, with room for rounding each element down. It also keeps the products
 of residues and whole parts, with the `_LOW_BITS` of a sum, under 2^24."""
 _LOW_BITS = 127
-_MAGIC = 1.5 * 2**F32.fraction_bits
 
 
 def _is_split(side: det.Factor) -> bool:
@@ -61,28 +60,35 @@ class SplitSums(WordSums):
         if not _is_split(side):
             return super().prepare(side, codes, scale)
         assert scale is not None
-        units = _as_units(codes)
-        gain = self._gain(units)
-        whole = (units * gain + _MAGIC).bits_as(i32) - det.number_to_bits(_MAGIC, f32)
-        pairs = self._in_operand_order((whole & _RESIDUE).resize(i16)).bits_as(i32)
-        bits = codes.builder.constant([1 << pair for pair in range(pairs.lanes or 0)], pairs.type)
+        b, magnitudes = codes.builder, codes & E4M3.magnitude_mask
+        exponents = (magnitudes >> E4M3.fraction_bits).max(1) - 1
+        digits = magnitudes - (exponents << E4M3.fraction_bits)
+        dropped = self._bits_to_drop(_shifted(digits, (exponents - _DROPPED).max(0)))
+        shifts = exponents - dropped.resize(i8)
+        digits = (codes < 0).select(0 - digits, digits)
+        units = _shifted(digits, (shifts < 0).select(shifts + _DROPPED, shifts))
+        is_cut = shifts.cast("extsi", i16) < 0
+        pairs = self._in_operand_order(is_cut.select(units & _RESIDUE, 0)).bits_as(i32)
+        bits = b.constant([1 << pair for pair in range(self._pairs)], pairs.type)
         scale, demand = guarded_scale(codes, E4M3, with_nan_elements(scale, codes, side.element))
-        block = Block(whole.apply("shrsi", _DROPPED).resize(i16), scale / gain, demand + _DROPPED)
-        marks = pairs.eq(0).select(0, bits).reduce("ori")
-        return replace(block, residues=pairs, marks=marks)
+        return Block(
+            is_cut.select(units.apply("shrsi", _DROPPED), units),
+            scale * ((dropped + (F32.bias - _DROPPED)) << F32.fraction_bits).bits_as(f32),
+            demand + _DROPPED,
+            residues=pairs,
+            marks=pairs.eq(0).select(0, bits).reduce("ori"),
+        )
 
-    def _gain(self, units: Value) -> Value:
-        """2 to the bits that need not be dropped, by Cauchy and Schwarz's bound on a sum."""
-        squares = units * units
-        largest = squares.bits_as(i32).reduce("maxsi").bits_as(f32)
+    def _bits_to_drop(self, coarse: Value) -> Value:
+        """By Cauchy and Schwarz's bound on a sum. `coarse` has the most bits dropped."""
+        largest = coarse.reduce("maxui").resize(i32)
         # Twice the square keeps a single element within 16 bits.
-        bound = largest * 2.0
+        bound = largest * largest * 2
         if _is_split(self.lhs) and _is_split(self.rhs):
-            bound = bound.max(squares.reduce("addf").min(largest * float(self.group)))
-        excess = (bound * _MAX_NORM**-2.0).bits_as(i32) - det.number_to_bits(1.0, f32)
-        dropped = (excess - 1).apply("shrsi", F32.fraction_bits + 1) + 1
-        exponent = F32.bias + _DROPPED - dropped.max(0).min(_DROPPED)
-        return (exponent << F32.fraction_bits).bits_as(f32)
+            squares = coarse.pair_dot(coarse).reduce("addi")
+            bound = bound.max(squares.min(largest * largest * self.group))
+        limits = (_MAX_NORM**2 >> 2 * kept for kept in range(1, _DROPPED + 1))
+        return reduce(Value.__add__, ((bound > limit).resize(i32) for limit in limits))
 
     def lhs_slots(self, block: Block) -> list[Value]:
         units, scale = super().lhs_slots(block)
@@ -160,16 +166,12 @@ class SplitSums(WordSums):
         return b.branch(marks.eq(0), lambda: [total.cast("sitofp", number)], corrected)[0]
 
 
-def _as_units(codes: Value) -> Value:
-    """In f32, without passing through a subnormal, which is slow on many processors."""
-    codes = codes.cast("extsi", i32)
-    magnitudes, shift = codes & E4M3.magnitude_mask, F32.fraction_bits - E4M3.fraction_bits
-    rebias = F32.bias - E4M3.bias - E4M3.unit_exponent
-    normal = (magnitudes << shift) + (rebias << F32.fraction_bits)
-    bits = (magnitudes < 1 << E4M3.fraction_bits).select(
-        magnitudes.cast("sitofp", f32).bits_as(i32), normal
+def _shifted(digits: Value, shifts: Value) -> Value:
+    """Bytes shifted left into i16, by multiplying, since few processors shift such lanes apart."""
+    low, high = (
+        shifts.lookup((1 << shift) >> at & 0xFF for shift in range(16)).resize(i16) for at in (0, 8)
     )
-    return (bits | codes & F32_SIGN).bits_as(f32)
+    return digits.cast("extsi", i16) * (low | high << 8)
 
 
 def _dot(lhs: Value, rhs: Value) -> Value:
