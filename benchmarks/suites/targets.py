@@ -13,7 +13,7 @@ _MATMUL_RATES = (
     ("mxint8", "mxint8", np.float32, 1.35),
     ("mxfp6_e2m3", "mxfp6_e2m3", np.float32, 1.35),
     ("mxfp6_e3m2", "mxfp6_e3m2", np.float32, 1.35),
-    ("mxfp8_e4m3", "mxfp8_e4m3", np.float64, 0.9),
+    ("mxfp8_e4m3", "mxfp8_e4m3", np.float32, 1),
     ("mxfp8_e5m2", "mxfp8_e5m2", np.float64, 0.9),
 )
 _ONE_ROW = Product("mxint8", "mxfp4", (1, 4096, 4096))
