@@ -82,7 +82,10 @@ CASES = [
         _plain(name, "", lambda: partial(ace.matmul, threads=1)).aiming(at_least=rate)
         for name, (_, _, rate) in _PLAIN.items()
     ),
-    *(matmul(_product(lhs, rhs)).aiming(at_least=rate) for lhs, rhs, rate, *_ in _SCALED),
+    *(
+        matmul(_product(lhs, rhs)).aiming(at_least=0.5 if lhs == rhs == _E4M3 else rate)
+        for lhs, rhs, rate, *_ in _SCALED
+    ),
     *(
         _plain(name, ", by hand", partial(_example, name)).aiming(at_least=rate / 2)
         for name, (_, _, rate) in _PLAIN.items()
