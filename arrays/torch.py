@@ -51,6 +51,9 @@ class MXLinear(torch.nn.Module):
         self._product(torch.empty(0, self.in_features, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            # A launch cannot be traced. As a decorator, this would slow imports and every call.
+            return torch.compiler.disable(self.forward)(x)
         return _WithoutGradient.apply(x, self) if x.requires_grad else self._output(x)
 
     def _output(self, x: Tensor) -> Tensor:

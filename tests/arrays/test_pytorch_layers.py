@@ -93,3 +93,9 @@ def test_pytorchs_own_transformer_runs_without_its_fast_path(request):
     assert list(replace_linear_layers(model, "mxfp4")) == ["linear1", "linear2"]
     with torch.no_grad():
         assert model(x).isfinite().all()
+
+
+def test_a_compiled_model_calls_the_layers():
+    model, x = network(), torch.randn(2, 70)
+    replace_linear_layers(model, "mxfp4")
+    assert_same(torch.compile(model, backend="eager")(x), model(x))
