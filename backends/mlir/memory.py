@@ -72,11 +72,16 @@ def _emit_alloc(f: FunctionEmitter, op: det.AllocOp) -> None:
 
 
 def emit_tensor_constant(f: FunctionEmitter, op: det.ConstantOp) -> None:
-    shape, buffer_type = shape_of(op.result), type_of(*part_types(op.result.type))
-    content = f'dense<"0x{op.data.data.hex().upper()}">' if math.prod(shape) else "dense<>"
-    symbol = f.module.constant(buffer_type, content)
-    data = f.at_top(f"memref.get_global {symbol} : {buffer_type}", buffer_type, "table")
-    sizes = [f.index(size) for size in shape]
+    """It is held as bytes, since MLIR 21 turns a global whose floats are all −0 into +0."""
+    shape, raw, (buffer_type,) = shape_of(op.result), op.data.data, part_types(op.result.type)
+    length = math.prod(shape) * det.element_bytes(op.element)
+    sizes, table_type = [f.index(size) for size in shape], memref_type(i8, [length])
+    # One byte stands for all, as does one element in `raw`.
+    raw = raw[:1] if len(set(raw)) <= 1 else raw * (length // len(raw))
+    content = f'dense<"0x{raw.hex().upper()}">' if length else "dense<>"
+    symbol = f.module.constant(table_type, content)
+    table = f.at_top(f"memref.get_global {symbol} : {table_type}", table_type, "table")
+    data = _typed(f, table, f.index(0), buffer_type, sizes)
     f.bind([op.result], [*sizes, data, f.no_owner, *sizes])
 
 

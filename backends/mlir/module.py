@@ -47,7 +47,7 @@ class ModuleEmitter:
 
     def constant(self, buffer_type: str, content: str) -> str:
         symbol = f"@t81.table.{len(self._constants)}"
-        return self._constants.setdefault(f"{buffer_type} = {content}", symbol)
+        return self._constants.setdefault(f"{buffer_type} = {content} {{alignment = 8}}", symbol)
 
     def emit(self, entry: FuncOp) -> str:
         lines = Lines()

@@ -7,6 +7,25 @@
 #include "product.h"
 #include "status.h"
 
+// The linker sends this file's and the kernels' allocations here.
+static _Atomic int live_blocks;
+void *__real_malloc(size_t), *__real_calloc(size_t, size_t), __real_free(void *);
+
+void *__wrap_malloc(size_t size) {
+  live_blocks++;
+  return __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size) {
+  live_blocks++;
+  return __real_calloc(count, size);
+}
+
+void __wrap_free(void *block) {
+  live_blocks -= block != NULL;
+  __real_free(block);
+}
+
 static void each_result_is_the_callers_to_free(void) {
   float x[] = {1, 2, 3}, *a = NULL, *b, *c, element;
   int64_t sizes[3];
@@ -67,6 +86,7 @@ static void kept_weights(void) {
   assert(product(other, 3, 3, &kept) == 3);
   assert(t81_status_1(NULL, 0, NULL, 0, &(t81_status){.kept = &kept}) == T81_OK);
   assert(product(weight, 4, 4, &kept) == 15);
+  assert(live_blocks > 0);
   kept->release(kept);
 }
 
@@ -74,4 +94,5 @@ int main(void) {
   kept_weights();
   each_result_is_the_callers_to_free();
   threads_overlaps_and_cancelling();
+  assert(live_blocks == 0);
 }

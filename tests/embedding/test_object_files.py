@@ -122,9 +122,12 @@ def test_several_kernels_in_one_program_leak_nothing(tmp_path):
     for entry in ("aliases", "status", "product"):
         write(program, f"object{{entry={entry}}}", tmp_path / f"{entry}.o")
         write(program, f"header{{entry={entry}}}", tmp_path / f"{entry}.h")
-    strict = "-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsanitize=leak"
+    strict = "-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror"
+    counting = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=free"
     inputs = HERE / "kernels.c", "aliases.o", "status.o", "product.o"
-    subprocess.run(["cc", *strict, "-I.", *inputs, "-lm", "-pthread"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["cc", *strict, counting, "-I.", *inputs, "-lm", "-pthread"], cwd=tmp_path, check=True
+    )
     done = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, f"{program}\n", "")
 

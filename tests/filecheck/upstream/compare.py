@@ -61,11 +61,11 @@ class Driver:
     def give(self, array, wanted):
         element = re.sub(r"memref<([\d?]+x)*|>", "", wanted)
         held = f"memref<{''.join(f'{size}x' for size in array.shape)}{element}>"
-        data = f'"0x{array.tobytes().hex()}"' if array.size else ""
-        symbol = f"@input{len(self.globals)}"
-        data = str(bool(array)).lower() if element == "i1" else data
-        self.globals.append(f'memref.global "private" {symbol} : {held} = dense<{data}>')
-        value = self.define(f"memref.get_global {symbol} : {held}")
+        data = f'dense<"0x{array.tobytes().hex()}">' if array.size else "dense<>"
+        symbol, raw = f"@input{len(self.globals)}", f"memref<{array.nbytes}xi8>"
+        self.globals.append(f'memref.global "private" {symbol} : {raw} = {data} {{alignment = 8}}')
+        value = self.define(f"memref.get_global {symbol} : {raw}")
+        value = self.define(f"memref.view {value}[{self.constant(0)}][] : {raw} to {held}")
         if wanted == element:
             return self.define(f"memref.load {value}[] : {held}")
         return self.define(f"memref.cast {value} : {held} to {wanted}")
