@@ -32,7 +32,9 @@ def run_tool(command):
 @pages_with("python")
 def test_python_runs(page, monkeypatch):
     monkeypatch.chdir(ROOT)
-    exec(compile("".join(blocks(page, "python")), f"code in {page.name}", "exec"), {})
+    if "import torch\n" in (code := "".join(blocks(page, "python"))):
+        pytest.importorskip("torch")
+    exec(compile(code, f"code in {page.name}", "exec"), {})
 
 
 @pages_with("console")
