@@ -9,12 +9,20 @@ from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    FileLineColLoc,
+    IntAttr,
+    LocationAttr,
+    ModuleOp,
+    StringAttr,
+    UnknownLoc,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, AttributeInvT, Dialect, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import ForwardDeclaredValue, Parser, ParserState, UnresolvedOperand
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
@@ -89,6 +97,9 @@ class _SourceParser(ExactFloatParser):
         self._op_starts = [0]
         self._bracket_starts: list[int] = []
         self._types: dict[str, TypeAttribute] = {}
+        # MLIR prints the aliases of ops' locations at the end of the file.
+        self._early_aliases: list[tuple[LocationAttr, Span[str]]] = []
+        self._awaiting_alias: dict[Operation, str] = {}
 
     def position(self, offset: int) -> Position:
         line = bisect_right(self._line_starts, offset)
@@ -108,6 +119,7 @@ class _SourceParser(ExactFloatParser):
             raise self._reworded(error) from None
         if self._current_token.kind is not MLIRTokenKind.EOF:
             self.raise_error(f"expected the end of the file, found {self._current_token.text}")
+        self._resolve_early_aliases()
         for op in ops_in(module):
             for operand in op.operands:
                 # Defined in the op's own region, so xDSL resolved it before the op existed.
@@ -119,6 +131,14 @@ class _SourceParser(ExactFloatParser):
                 parent = op.parent_op()
                 op.location = parent.location if parent else self._location(start)
         return module
+
+    def _resolve_early_aliases(self) -> None:
+        for _, alias in self._early_aliases:
+            if not isa(self.attribute_aliases.get(alias.text), LocationAttr):
+                self.raise_error(f"{alias.text} is not defined as a location", alias)
+        for op, name in self._awaiting_alias.items():
+            if isinstance(location := self.attribute_aliases[name], FileLineColLoc):
+                op.location = location
 
     def _reworded(self, error: ParseError) -> ParseError:
         if error.msg.startswith("values used but not defined"):
@@ -149,6 +169,9 @@ class _SourceParser(ExactFloatParser):
         self._op_starts.append(self.pos)
         op = super().parse_operation()
         start = self._op_starts.pop()
+        for stand_in, alias in self._early_aliases[-1:]:
+            if op.location is stand_in:
+                self._awaiting_alias[op] = alias.text
         if not isinstance(op.location, FileLineColLoc):
             op.location = self._location(start)
         if isinstance(op, FuncOp) and op.regions and op.regions[0].blocks:
@@ -230,6 +253,10 @@ class _SourceParser(ExactFloatParser):
         return parsed
 
     def _parse_location(self) -> LocationAttr:
+        token = self._current_token
+        if token.kind is MLIRTokenKind.HASH_IDENT and token.text not in self.attribute_aliases:
+            self._early_aliases.append((stand_in := UnknownLoc(), self._consume_token().span))
+            return stand_in
         return self._parse_nested(super()._parse_location)
 
     def _parse_tensor_literal(self) -> tuple[list[Any], list[int]]:

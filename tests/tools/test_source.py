@@ -84,6 +84,21 @@ def test_positions_survive_printing():
     assert positions(parse_module(print_module(module, locations=True), "other")) == expected
 
 
+def test_location_aliases_may_follow_their_uses():
+    text = """#early = loc("a.py":1:1)
+func.func @f(%n: index loc(#early)) {
+  %m = det.addi %n, %n : index loc(#call)
+  func.return loc(#late)
+} loc(#early)
+#late = loc("b.py":2:3)
+#call = loc(callsite(#late at #early))"""
+    expected = [("a.py", 1, 1), ("f", 3, 3), ("b.py", 2, 3)]
+    assert positions(parse_module(text, "f"))[1:] == expected
+    for definition in ("#other = loc(unknown)", "#call = 1"):
+        with pytest.raises(ProgramError, match="f:3:36: error: #call is not defined as a location"):
+            parse_module(text.rpartition("#call")[0] + definition, "f")
+
+
 @pytest.mark.parametrize("locations", [False, True])
 def test_argument_names_are_kept_as_written(locations):
     text = """func.func @f(%a_1: i32, %1: i32, %a: i32, %0: i32, %_2: i32, %b-c.d$: i32) {
