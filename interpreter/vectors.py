@@ -62,6 +62,18 @@ def _pair_dot_i16(lhs: Lanes, rhs: Lanes) -> Lanes:
     return products[0::2] + products[1::2]
 
 
+def _bind_quad_dot(op: det.QuadDotOp) -> Kernel:
+    lhs_bytes = np.int8 if op.kind.data == "signed" else np.uint8
+
+    def quad_dot(lhs: Lanes, rhs: Lanes, start: Lanes) -> Lanes:
+        return start + sum(
+            (lhs >> shift).astype(lhs_bytes).astype(np.int32) * (rhs >> shift).astype(np.int8)
+            for shift in (0, 8, 16, 24)
+        )
+
+    return quad_dot
+
+
 BINDERS: dict[str, Binder] = {
     det.BroadcastOp.name: _bind_broadcast,
     det.ExtractOp.name: _bind_extract,
@@ -69,4 +81,5 @@ BINDERS: dict[str, Binder] = {
     det.LookupOp.name: _bind_lookup,
     det.ReduceOp.name: _bind_reduce,
     det.PairDotOp.name: _bind_pair_dot,
+    det.QuadDotOp.name: _bind_quad_dot,
 }

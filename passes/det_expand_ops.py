@@ -29,8 +29,9 @@ class DetExpandOps(MachinePass):
 
     That is always `det.exp`, `det.log`, `det.rsqrt`, `det.pow`, bf16 conversions, float reductions
     and the shape checks of `det.seal`; without `half`, f16 conversions; and without `byte_ops`,
-    `det.pair_dot` and `det.lookup`. A large constant that repeats one number becomes a loop,
-    which keeps it out of the object code. `keep_lookups` is for a GPU, which lacks only the dot.
+    `det.pair_dot` and `det.lookup`; and a `det.quad_dot` of another kind than the machine's. A
+    large constant that repeats one number becomes a loop, which keeps it out of the object code.
+    `keep_lookups` is for a GPU, which lacks only the dots.
     """
 
     name = "det-expand-ops"
@@ -58,6 +59,8 @@ def _expand(op: Operation, machine: Machine) -> Value | None:
         return (
             _fill(op) if is_large and len(op.data.data) == det.element_bytes(op.element) else None
         )
+    if isinstance(op, det.QuadDotOp):
+        return None if op.kind.data == machine.quad_dot else _quad_dot(op)
     if not isinstance(op, det.CastOp | det.ReduceOp | det.PairDotOp | det.LookupOp):
         return None
     first, *others = Builder(op).wrap(op.operands)
@@ -66,7 +69,7 @@ def _expand(op: Operation, machine: Machine) -> Value | None:
     if isinstance(op, det.PairDotOp):
         return None if machine.byte_ops else _pair_dot(first, *others)
     if isinstance(op, det.LookupOp):
-        return None if machine.byte_ops else _lookup(first, op)
+        return None if machine.byte_ops or machine.quad_dot != "none" else _lookup(first, op)
     missing = (bf16,) if machine.half else (bf16, f16)
     if op.mnemonic == "extf" and first.element in missing:
         return _widen(first)
@@ -117,6 +120,14 @@ def _pair_dot(lhs: Value, rhs: Value) -> Value:
     lanes = lhs.lanes or 0
     sums = products.shuffle(range(0, lanes, 2)) + products.shuffle(range(1, lanes, 2))
     return sums.max(-(1 << 15)).min((1 << 15) - 1).resize(i16) if is_bytes else sums
+
+
+def _quad_dot(op: det.QuadDotOp) -> Value:
+    lhs, rhs, total = Builder(op).wrap(op.operands)
+    widen = "shrsi" if op.kind.data == "signed" else "shrui"
+    for shift in (0, 8, 16, 24):
+        total += (lhs << shift).apply(widen, 24) * (rhs << shift).apply("shrsi", 24)
+    return total
 
 
 def _lookup(keys: Value, op: det.LookupOp) -> Value:

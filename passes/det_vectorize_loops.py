@@ -127,7 +127,9 @@ def _unproved_accesses(loop: det.ParallelOp, variance: Variance) -> list[det.Acc
         elif variance.of(*values) is Varies.NOT:
             widens = True
         else:
-            is_lanewise = isinstance(op, det.LanewiseOp | det.PairDotOp | det.LookupOp)
+            is_lanewise = isinstance(
+                op, det.LanewiseOp | det.PairDotOp | det.QuadDotOp | det.LookupOp
+            )
             widens = is_lanewise and not op.may_fault() and all(map(_widens, values))
         if not widens:
             return None

@@ -20,6 +20,9 @@ class Machine:
     """Whether `det.pair_dot` and `det.lookup` are single instructions."""
     half: bool = False
     """Whether it converts between f16 and f32."""
+    quad_dot: str = "none"
+    """The kind of `det.quad_dot` that is a single instruction: `signed`, `unsigned` or `none`.
+    With either kind, `det.lookup` is one too."""
 
 
 ACE_MACHINE = Machine(vector_bits=512, registers=32, fma=True)
@@ -36,7 +39,8 @@ def host_features() -> frozenset[str]:
 
 def machine_with(features: Set[str]) -> Machine:
     if "neon" in features:
-        return Machine(registers=32, fma=True, half=True)
+        quad_dot = "signed" if "dotprod" in features else "none"
+        return Machine(registers=32, fma=True, half=True, quad_dot=quad_dot)
     has_avx512 = {"avx512bw", "avx512vl"} <= features
     return Machine(
         vector_bits=512 if has_avx512 else 256 if "avx2" in features else 128,
@@ -44,4 +48,5 @@ def machine_with(features: Set[str]) -> Machine:
         fma="fma" in features,
         byte_ops="ssse3" in features,
         half="f16c" in features,
+        quad_dot="unsigned" if ("avx512vnni" if has_avx512 else "avxvnni") in features else "none",
     )

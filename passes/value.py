@@ -184,6 +184,10 @@ class Value:
         target = det.PairDotOp.result_type_for(self.type)
         return self.builder.pure(det.PairDotOp, [self, other], target)
 
+    def quad_dot(self, other: Value, start: Value, kind: str) -> Value:
+        operands = [self, other, start]
+        return self.builder.pure(det.QuadDotOp, operands, self.type, kind=StringAttr(kind))
+
     def lookup(self, table: Iterable[int]) -> Value:
         entries = DenseArrayBase.from_list(i8, [(entry + 128) % 256 - 128 for entry in table])
         return self.builder.pure(det.LookupOp, [self], self.type, table=entries)

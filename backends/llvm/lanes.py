@@ -212,12 +212,34 @@ def _emit_pair_dot(f: FunctionEmitter, op: det.PairDotOp) -> None:
     f[op.result] = _x86(f, family, f.flat(*op.operands), lane_type(op.result.type))
 
 
+def _emit_quad_dot(f: FunctionEmitter, op: det.QuadDotOp) -> None:
+    b, is_scalar = f.b, det.lanes_of(op.result.type) is None
+    words = ir.VectorType(I32, det.lanes_of(op.result.type) or 1)
+
+    def instruction(piece_type: IRType, arguments: Flat) -> IRValue:
+        x86_name = f"x86.avx512.vpdpbusd.{32 * piece_type.count}"
+        name = x86_name if f.module.target.is_x86 else "aarch64.neon.sdot.v4i32.v16i8"
+        sides = (b.bitcast(each, ir.VectorType(I8, 4 * piece_type.count)) for each in arguments[1:])
+        return call(b, f"llvm.{name}", piece_type, arguments[0], *sides)
+
+    operands = [b.bitcast(each, words) for each in f.flat(op.start, op.lhs, op.rhs)]
+    sums = _in_registers(f, operands, words, instruction)
+    f[op.result] = b.bitcast(sums, I32) if is_scalar else sums
+
+
 def _emit_lookup(f: FunctionEmitter, op: det.LookupOp) -> None:
     keys, entries = f[op.keys], op.table.get_values()
     lanes = -(-keys.type.count // 16) * 16
     table = ir.VectorType(I8, lanes)([entries[lane % 16] for lane in range(lanes)])
     keys = f.b.and_(keys, splat(keys.type, 15))
-    f[op.result] = _x86(f, "lookup", [table, keys], keys.type)
+
+    def on_arm(piece_type: IRType, arguments: Flat) -> IRValue:
+        return call(f.b, "llvm.aarch64.neon.tbl1.v16i8", piece_type, *arguments)
+
+    if f.module.target.is_x86:
+        f[op.result] = _x86(f, "lookup", [table, keys], keys.type)
+    else:
+        f[op.result] = _in_registers(f, [table, keys], keys.type, on_arm)
 
 
 RULES: dict[type, Rule] = {
@@ -231,5 +253,6 @@ RULES: dict[type, Rule] = {
     det.ShuffleOp: _emit_shuffle,
     det.ReduceOp: _emit_reduce,
     det.PairDotOp: _emit_pair_dot,
+    det.QuadDotOp: _emit_quad_dot,
     det.LookupOp: _emit_lookup,
 }

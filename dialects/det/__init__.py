@@ -95,7 +95,7 @@ from .memory import (
 from .suspension import remade_from, values_taken_by, with_holders
 from .tasks import AwaitOp, TasksOp
 from .uniformity import deciding_values
-from .vectors import BroadcastOp, ExtractOp, LookupOp, PairDotOp, ReduceOp, ShuffleOp
+from .vectors import BroadcastOp, ExtractOp, LookupOp, PairDotOp, QuadDotOp, ReduceOp, ShuffleOp
 
 Det = Dialect(
     "det",
@@ -135,6 +135,7 @@ Det = Dialect(
         ShuffleOp,
         ReduceOp,
         PairDotOp,
+        QuadDotOp,
         LookupOp,
         *ARITHMETIC_OPS.values(),
         *CAST_OPS.values(),
@@ -195,6 +196,7 @@ __all__ = [
     "OpenOp",
     "PairDotOp",
     "ParallelOp",
+    "QuadDotOp",
     "ReduceOp",
     "SealOp",
     "SelectOp",

@@ -62,7 +62,7 @@ STEP_FORMATS: dict[str, dict[str, BlockFormat] | dict[str, ElementFormat]] = {
 }
 _FIXED_GROUPS = {"fuse": 1, "pair": 2}
 _ELEMENT_TYPES: dict[str, Attribute] = {str(each): each for each in (f32, f16, bf16)}
-ARITHMETICS = ("i16", "i32", "i32x2", "f32", "f64", "f64x2")
+ARITHMETICS = ("i8", "i16", "i32", "i32x2", "f32", "f64", "f64x2")
 
 
 class Factor(NamedTuple):

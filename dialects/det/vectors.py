@@ -25,6 +25,7 @@ REDUCTION_KINDS = (
     *("addf", "mulf", "minimumf", "maximumf"),
 )
 REDUCTION_ORDERS = ("ascending", "tree")
+QUAD_KINDS = ("signed", "unsigned")
 
 
 def _vector_lanes(value_type: Attribute) -> int:
@@ -230,6 +231,44 @@ class PairDotOp(DetOp):
 
     def print_form(self, printer: Printer) -> None:
         show(printer, " ", self.operands, " : ", self.lhs.type)
+
+
+@irdl_op_definition
+class QuadDotOp(DetOp):
+    """Adds to each i32 of c the four products of the bytes in that i32 of a and of b, wrapping.
+
+    The bytes of a are `signed` or `unsigned`, and those of b signed.
+
+    ```mlir
+    %sums = det.quad_dot unsigned %a, %b, %c : vector<8xi32>
+    ```
+    """
+
+    name = "det.quad_dot"
+    kind = prop_def(StringAttr)
+    lhs = operand_def()
+    rhs = operand_def()
+    start = operand_def()
+    result = result_def()
+
+    def verify_(self) -> None:
+        expect_one_of("a kind", QUAD_KINDS, self.kind.data)
+        expect_lane_type(words := self.result.type)
+        expect(element_of(words) == i32, "i32 or a vector of it", words)
+        for operand in self.operands:
+            expect(operand.type == words, words, operand.type)
+
+    @classmethod
+    def parse_form(cls, parser: Parser) -> Self:
+        kind, names = StringAttr(parser.parse_identifier()), _parse_pair(parser)
+        parser.parse_punctuation(",")
+        names.append(parser.parse_unresolved_operand())
+        words = parse_colon_type(parser)
+        operands = [parser.resolve_operand(name, words) for name in names]
+        return cls.create(operands=operands, result_types=[words], properties={"kind": kind})
+
+    def print_form(self, printer: Printer) -> None:
+        show(printer, f" {self.kind.data} ", self.operands, " : ", self.result.type)
 
 
 @irdl_op_definition

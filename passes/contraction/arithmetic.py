@@ -131,6 +131,11 @@ class Arithmetic(ABC):
     def is_exact_for(op: det.ContractOp) -> bool: ...
 
     @staticmethod
+    def suits(op: det.ContractOp, machine: Machine) -> bool:
+        """Whether the machine has the instructions that make it cheap."""
+        return True
+
+    @staticmethod
     def cell_bits(side: det.Factor) -> int:
         return 1 << (side.element.bits - 1).bit_length()
 

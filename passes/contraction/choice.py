@@ -10,10 +10,11 @@ from ..machine import Machine
 from ..machine_pass import MachinePass
 from .arithmetic import Arithmetic
 from .floats import CompensatedSums, DoubleSums, FusedSums, PairSums
-from .integers import ByteSums, TwoBitSums, WordSums
+from .integers import ByteSums, QuadSums, TwoBitSums, WordSums
 from .residues import SplitSums
 
 _CHEAPEST_FIRST = (
+    QuadSums,
     ByteSums,
     TwoBitSums,
     WordSums,
@@ -30,6 +31,7 @@ class DetChooseArithmetic(MachinePass):
 
     | `in` | Multiplies | Exact when |
     |---|---|---|
+    | `i8` | four bytes at once | both elements, counted in units, fit a byte; needs `quad_dot` |
     | `i16` | pairs of bytes | two steps or more of a group fit 16 bits; needs `byte_ops` |
     | `i32` | pairs of 16-bit integers | both elements, counted in units, fit 16 bits |
     | `i32x2` | the same, and apart the few low bits that do not fit | the wider element is E4M3 |
@@ -52,9 +54,7 @@ def arithmetic_for(op: det.ContractOp, machine: Machine) -> Arithmetic:
     # Of two with one name, the later and more special one stays.
     exact = {kind.name: kind for kind in _CHEAPEST_FIRST if kind.is_exact_for(op)}
     if op.arithmetic is None:
-        kind = next(
-            each for each in exact.values() if machine.byte_ops or each.name != ByteSums.name
-        )
+        kind = next(each for each in exact.values() if each.suits(op, machine))
     elif (kind := exact.get(op.arithmetic.data)) is None:
         message = f"expected an exact arithmetic, {' or '.join(exact)}, found {op.arithmetic.data}"
         raise ProgramError(message, position_of(op))

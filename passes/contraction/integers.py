@@ -189,6 +189,68 @@ class WordSums(IntegerSums):
         return self._take_in(site, group, total.bitcast(i32), accumulator)
 
 
+class QuadSums(IntegerSums):
+    """Four bytes at once into an i32.
+
+    An offset gives the right side the signedness that the instruction wants, and each group's sum
+    starts from minus that offset times the left side's elements.
+    """
+
+    name = "i8"
+    elements_per_operand: ClassVar = 4
+    spare_registers_by_grouping: ClassVar = 4, 10
+
+    def __init__(self, op: det.ContractOp, machine: Machine) -> None:
+        super().__init__(op, machine)
+        self._is_lhs_unsigned = _is_unsigned(op.lhs.element)
+        self._kind = self._kind_for(op, machine)
+        is_rhs_unsigned = _is_unsigned(op.rhs.element)
+        if self._kind == "unsigned" and not self._is_lhs_unsigned:
+            self._offset = 0 if is_rhs_unsigned else op.rhs.element.max_units
+        else:
+            self._offset = -128 if is_rhs_unsigned else 0
+
+    @staticmethod
+    def _kind_for(op: det.ContractOp, machine: Machine) -> str:
+        is_signed = machine.quad_dot == "signed" and not _is_unsigned(op.lhs.element)
+        return "signed" if is_signed else "unsigned"
+
+    @staticmethod
+    def is_exact_for(op: det.ContractOp) -> bool:
+        return max(op.lhs.element.max_units, op.rhs.element.max_units) < 256 and group_of(op) >= 4
+
+    @staticmethod
+    def suits(op: det.ContractOp, machine: Machine) -> bool:
+        return QuadSums._kind_for(op, machine) == machine.quad_dot
+
+    @property
+    def _runs(self) -> range:
+        return range(self.block_size // self.group if self._offset else 0)
+
+    def _starts(self, units: Value) -> list[Value]:
+        if not self._offset:
+            return []
+        b, words = units.builder, units.bits_as(i32)
+        ones, zeros = b.constant(0x01010101, words.type), b.constant(0, words.type)
+        first, second = (words, ones) if self._is_lhs_unsigned else (ones, words)
+        sums = first.quad_dot(second, zeros, self._kind)
+        while (lanes := sums.lanes or 0) > len(self._runs):
+            sums = sums.shuffle(range(0, lanes, 2)) + sums.shuffle(range(1, lanes, 2))
+        return [sums * -self._offset]
+
+    def rhs_operands(self, word: Value) -> list[Value]:
+        return [each.bits_as(i32) for each in self._bytes(word, self._offset)]
+
+    def fold_group(self, site: Site, group: Value, accumulator: Callable[[], Value]) -> Value:
+        def add(slot: Value, operand: Value, total: Value) -> list[Value]:
+            first, second = (slot, operand) if self._is_lhs_unsigned else (operand, slot)
+            return [first.quad_dot(second, total, self._kind)]
+
+        start = site.slot(group + self._first_start) if self._offset else site.b.constant(0, i32)
+        (total,) = site.fold_operands(group, self.operands_per_group, [start], add)
+        return self._take_in(site, group, total, accumulator)
+
+
 class ByteSums(IntegerSums):
     """Pairs of bytes into two i16, which widen only once in each run of operands.
 
@@ -214,6 +276,10 @@ class ByteSums(IntegerSums):
         # Two operands fit exactly when one does not saturate with the offset doubling it.
         fits_bytes = max(op.lhs.element.max_units, op.rhs.element.max_units) <= 128
         return fits_bytes and ByteSums._operands_per_run(op) >= 2
+
+    @staticmethod
+    def suits(op: det.ContractOp, machine: Machine) -> bool:
+        return machine.byte_ops
 
     @property
     def _runs(self) -> range:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...backends.frame import Image
-from ...backends.host import AARCH64_LINUX
+from ...backends.host import AARCH64_LINUX, Target
 from ...dialects.diagnostics import Fault
 from ...passes.machine import Machine
 from .calls import call_in_guest
@@ -23,14 +23,12 @@ if TYPE_CHECKING:
 _EMULATOR, _LINKER = "qemu-aarch64", "aarch64-linux-gnu-ld"
 _SYSTEM_ROOT = Path("/usr/aarch64-linux-gnu")
 _LIBRARIES = [_SYSTEM_ROOT / "lib" / name for name in ("libc.so.6", "libm.so.6")]
-# Armv8.0, so that an instruction beyond the baseline is a crash.
-_PROCESSOR = "cortex-a72"
 
 
 class EmulatedLibrary:
     """Each call in progress has a process to itself, and leaves it for later calls."""
 
-    def __init__(self, emulator: str, code: bytes) -> None:
+    def __init__(self, emulator: str, processor: str, code: bytes) -> None:
         executable, self._layout = pickle.loads(code)
         # It has no name, so nothing is left behind however the process ends.
         file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -39,7 +37,7 @@ class EmulatedLibrary:
         file.flush()
         self._executable = file.fileno()
         os.fchmod(self._executable, 0o700)
-        self._emulator = [emulator, "-cpu", _PROCESSOR, "-L", str(_SYSTEM_ROOT)]
+        self._emulator = [emulator, "-cpu", processor, "-L", str(_SYSTEM_ROOT)]
         self._idle: list[Guest] = []
 
     def entry(self, address: int, /) -> bool:
@@ -57,21 +55,24 @@ class EmulatedToolchain(NamedTuple):
     linker: str
     version: str
     """The emulator's."""
+    target: Target = AARCH64_LINUX
+    processor: str = "cortex-a72"
+    """Armv8.0, so that an instruction beyond the baseline is a crash."""
 
     @property
     def machine(self) -> Machine:
-        return AARCH64_LINUX.machine
+        return self.target.machine
 
     def build(self, module: ModuleOp, entry: str) -> Image:
         from ...backends.cpu import build_image
         from .program import frame_layout, server_object
 
-        image = build_image(module, AARCH64_LINUX, entry)
+        image = build_image(module, self.target, entry)
         executable = self._link(image.code, server_object())
         return image._replace(code=pickle.dumps((executable, frame_layout(module, entry))))
 
     def load(self, code: bytes) -> EmulatedLibrary:
-        return EmulatedLibrary(self.emulator, code)
+        return EmulatedLibrary(self.emulator, self.processor, code)
 
     def _link(self, *objects: bytes) -> bytes:
         with tempfile.TemporaryDirectory(prefix="t81-") as directory:

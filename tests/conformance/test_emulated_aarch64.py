@@ -1,15 +1,21 @@
 """NEON code under qemu-user gives the bits, faults and traces that the host does."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import kernel_for
+from support import agreed, kernel_for
 
+from t81.backends.cpu import emit_assembly
+from t81.dialects.source.parser import parse_module
 from t81.runtime import Fault
 from t81.runtime.aarch64.toolchain import find_toolchain
 from t81.runtime.conformance.corpus import generate
+from t81.runtime.conformance.corpus.det.contractions import arguments, contraction
 from t81.runtime.conformance.trial import try_case
+from t81.runtime.governance.registry import Backend
+from t81.runtime.native import NativeEngine
 
 
 @pytest.fixture
@@ -27,6 +33,18 @@ def test_a_case_of_each_family(emulator, name):
     case = generate(name)
     report = try_case(case._replace(calls=case.calls[1::2]), "cpu-aarch64")
     assert (report.divergences, report.refusal) == ((), None)
+
+
+@pytest.mark.parametrize("formats", [("mxint8", "mxfp4"), ("i8", "u8")], ids="-".join)
+def test_dot_product_instructions(emulator, formats):
+    target = replace(emulator.target, features=("neon", "dotprod"))
+    newer = emulator._replace(target=target, processor="cortex-a76")
+    backend = Backend("dotprod", lambda source: NativeEngine(source, newer))
+    step, rng = "wrap" if "i8" in formats else "round", np.random.default_rng(0)
+    text = contraction(step, 32, *formats)
+    assert "sdot" in emit_assembly(parse_module(text, "test.mlir"), target)
+    for sizes in ((1, 2, 2, 19), (1, 13, 3, 9)):
+        agreed(text, *arguments(rng, step, *formats, sizes), backends=[backend])
 
 
 SHIFT = """

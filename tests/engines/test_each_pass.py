@@ -19,7 +19,7 @@ from t81.passes.pipelines import cpu_passes
 MACHINES = {
     128: Machine(),
     256: Machine(256, 16, fma=True, byte_ops=True, half=True),
-    512: Machine(512, 32, fma=True, byte_ops=True, half=True),
+    512: Machine(512, 32, fma=True, byte_ops=True, half=True, quad_dot="unsigned"),
 }
 
 

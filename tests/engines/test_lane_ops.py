@@ -195,6 +195,20 @@ def test_byte_ops_at_any_length(lanes):
             agreed(text, *random_bits(rng, (2, lanes), values.dtype))
 
 
+@pytest.mark.parametrize("lanes", [1, 7, 32])
+def test_quad_dots(lanes):
+    ops = [
+        (f"det.quad_dot {kind} %a, %b, %a : <>", "i32", lanes) for kind in ("signed", "unsigned")
+    ]
+    a, b = random_bits(np.random.default_rng(3), (2, lanes), np.dtype(np.int32))
+    a[0] = b[0] = 0x7F808080
+    found = kernel_for(on_vectors("i32", lanes, ops))(a, b)
+    for sums, kind in zip(found, (np.int8, np.uint8), strict=True):
+        products = a.view(kind).astype(np.int32) * b.view(np.int8)
+        assert_same_bits(sums, a + products.reshape(-1, 4).sum(1, np.int32))
+    agreed(on_vectors("i32", lanes, ops), a, b)
+
+
 # Each takes %v to %end without arithmetic.
 MOVES = {
     "select": "%end = det.select %yes, %v, %one : f32",

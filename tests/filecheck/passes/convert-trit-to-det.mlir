@@ -1,7 +1,7 @@
 // RUN: t81-opt %s -p convert-trit-to-det -o %t
 // RUN: filecheck %s < %t
 // RUN: %keeps_bits
-// RUN: t81-opt %s -p 'lower-to-cpu{vector_bits=512 registers=32 byte_ops=true}' -o %t
+// RUN: t81-opt %s -p 'lower-to-cpu{vector_bits=512 registers=32 byte_ops=true quad_dot=none}' -o %t
 // RUN: %keeps_bits
 
 !trits = tensor<2x41xi8>
