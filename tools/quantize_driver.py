@@ -7,6 +7,7 @@ import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, cast
 
 from ..checkpoints import Checkpoint, CheckpointError, Recipe, Selection, convert, measure
 from ..checkpoints.destination import expect_apart
@@ -73,7 +74,7 @@ def _progress_bar(*, is_shown: bool) -> Generator[Progress]:
         from tqdm import tqdm
 
     # Its own lock is a named semaphore, which a signal would leak, with a warning.
-    tqdm.set_lock(threading.RLock())
+    cast(Any, tqdm).set_lock(threading.RLock())
     # `None` shows it on a terminal only.
     with tqdm(unit="B", unit_scale=True, leave=False, disable=None if is_shown else True) as bar:
 
