@@ -35,13 +35,20 @@ class Launch(NamedTuple):
     blocks: int
 
     def on(self, kernel: Kernel) -> list[np.ndarray]:
-        """Runs on copies of the arrays that it writes, and gives those."""
+        """Runs on copies of the arrays that it writes, and gives all the arrays.
+
+        A pass that drops a dead store changes which of them count as written.
+        """
         written = [parameter.is_written for parameter in kernel.signature.parameters]
         given = [
             each.copy() if w else each for each, w in zip(self.arguments, written, strict=True)
         ]
         kernel(*given)
-        return [each for each, is_written in zip(given, written, strict=True) if is_written]
+        return _arrays_in(given)
+
+
+def _arrays_in(arguments: list[Any]) -> list[np.ndarray]:
+    return [each for each in arguments if isinstance(each, np.ndarray)]
 
 
 def model_kernels(checkout: Path, folders: tuple[str, ...] = FOLDERS) -> list[Path]:
@@ -50,7 +57,7 @@ def model_kernels(checkout: Path, folders: tuple[str, ...] = FOLDERS) -> list[Pa
 
 
 def same_bits(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
-    pairs = zip(first, second, strict=True)
+    pairs = (pair for pair in zip(first, second, strict=True) if pair[0] is not pair[1])
     return all(np.array_equal(one.view(np.uint8), other.view(np.uint8)) for one, other in pairs)
 
 
@@ -104,8 +111,7 @@ def find_launch(path: Path, preferred: Sequence[int] = ()) -> Launch | None:
                 outputs = Launch(given, blocks).on(kernel)
             except Fault:
                 continue
-            before = [each for each, p in zip(given, parameters, strict=True) if p.is_written]
-            if not same_bits(before, outputs):
+            if not same_bits(_arrays_in(given), outputs):
                 return Launch(given, blocks)
     return None
 
