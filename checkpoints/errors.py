@@ -44,5 +44,5 @@ def from_extra(extra: str) -> Generator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        remedy = f"pip install 't81-dialects[{extra}]'"
+        remedy = f"pip install '.[{extra}]' in a clone of t81-dialects"
         raise Fault("unavailable", f"the package {error.name} is missing: {remedy}") from None

@@ -265,7 +265,7 @@ def test_a_weight_that_is_not_finite_is_refused(run, format, value):
 def test_a_missing_extra_is_named_before_any_work(run, monkeypatch):
     monkeypatch.delitem(sys.modules, "t81.tools.quantize_plot", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib.axes", None)
-    assert "t81-dialects[plot]" in run("model -o out --plot p.png", 1)
+    assert "pip install '.[plot]'" in run("model -o out --plot p.png", 1)
     assert os.listdir() == ["model"]
 
 

@@ -651,8 +651,8 @@ func.func @contract_format(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2x32xi8>) {
 // -----
 
 func.func @contract_arithmetic(%a: memref<1x4x2x32xi8>, %b: memref<1x4x2x32xi8>) {
-  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected an arithmetic among i8, i16, i32, i32x2, f32, f64, f64x2, found 'i8'
-  %r = det.contract wrap 4 (i8, i8) in i8 %a, %b : memref<1x4x2x32xi8>, memref<1x4x2x32xi8> to memref<1x4x4xi32>
+  // CHECK: :[[# @LINE + 1]]:3: error: det.contract: expected an arithmetic among i8, i16, i32, i32x2, f32, f64, f64x2, found 'i4'
+  %r = det.contract wrap 4 (i8, i8) in i4 %a, %b : memref<1x4x2x32xi8>, memref<1x4x2x32xi8> to memref<1x4x4xi32>
   func.return
 }
 
