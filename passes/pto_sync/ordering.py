@@ -23,10 +23,10 @@ from .statements import Loop
 class State(NamedTuple):
     issued: int
     known: dict[object, int]
-    """By pipe, by raised flag, and by the number of a token."""
+    """By pipe, by raised flag, and by the number of a token. Each is part of `issued`."""
 
     def pending(self, holder: object) -> int:
-        return self.issued & ~self.known.get(holder, 0)
+        return self.issued ^ self.known.get(holder, 0)
 
 
 def _expiries(nodes: Sequence[Node]) -> dict[object, int]:
@@ -96,11 +96,15 @@ class Ordering:
 
     def _meet(self, at: int, first: State, second: State) -> State:
         """Without the tokens that nothing takes any more, which would pile up."""
-        issued, holders = first.issued | second.issued, first.known.keys() | second.known.keys()
-        live = (each for each in holders if self._expiries.get(each, at) >= at)
-        return State(
-            issued, {each: issued & ~(first.pending(each) | second.pending(each)) for each in live}
-        )
+        issued, expiry = first.issued | second.issued, self._expiries.get
+        one, not_in_one = first.known.get, issued ^ first.issued
+        other, not_in_other = second.known.get, issued ^ second.issued
+        known = {
+            each: (one(each, 0) | not_in_one) & (other(each, 0) | not_in_other)
+            for each in first.known | second.known
+            if expiry(each, at) >= at
+        }
+        return State(issued, known)
 
     def _after(self, at: int, state: State) -> State:
         node, pipe, (issued, known) = self.nodes[at], self._own[at], state
@@ -133,9 +137,12 @@ class Ordering:
     def _aged(self, state: State, loop: Loop) -> State:
         aged, depth = self.events.aged, len(loop.trip.loops)
         issued = aged(state.issued, loop, depth)
-        return State(
-            issued, {each: issued & ~aged(state.pending(each), loop, depth) for each in state.known}
-        )
+        # Many holders know the same.
+        now = {
+            bits: issued ^ aged(state.issued ^ bits, loop, depth)
+            for bits in set(state.known.values())
+        }
+        return State(issued, {each: now[bits] for each, bits in state.known.items()})
 
     def skipped_loops(self, at: int, bit: int) -> Iterator[Loop]:
         """The loops that would have told a node's pipe of an event, had they run."""
