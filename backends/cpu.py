@@ -14,6 +14,8 @@ _CLEAN_UP = (
     "sroa",
     "simplify_cfg",
     "loop_unroll",
+    # On some unused cycles of phis the next pass never settles, and LLVM ends the process.
+    "aggressive_dce",
     "new_gvn",
     "instruction_combine",
     "simplify_cfg",
