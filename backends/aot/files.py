@@ -11,7 +11,7 @@ from ..host import Target
 from ..lowering import lower_for_export
 from .entry import ObjectEmitter
 
-_TYPE_NAMES = ("t81_site", "t81_status")
+_TYPE_NAMES = ("t81_site", "t81_kept", "t81_status")
 
 
 def _lower(module: ModuleOp, machine: Machine, entry: str | None, alias: str | None) -> Signature:

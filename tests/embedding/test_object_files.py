@@ -1,6 +1,7 @@
 """`-t object` and `-t header`: C programs link the kernels, and get the oracle's bits."""
 
 import ctypes
+import re
 import shutil
 import subprocess
 from copy import deepcopy
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from support import assert_same_bits, float_mode
 
+from t81.backends.c.prelude import STATUS
 from t81.dialects.diagnostics import FAULT_KINDS
 from t81.dialects.values import Stored
 from t81.runtime import Fault
@@ -130,6 +132,16 @@ def test_several_kernels_in_one_program_leak_nothing(tmp_path):
     )
     done = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, f"{program}\n", "")
+
+
+def test_a_function_may_have_the_name_of_any_type_in_the_header(tmp_path):
+    program, header = tmp_path / "named.mlir", tmp_path / "named.h"
+    types = re.findall(r"} t81_(\w+);", STATUS)
+    assert types
+    for name in types:
+        program.write_text(f"func.func @{name}() {{ func.return }}")
+        write(program, "header", header)
+        subprocess.run(["cc", "-fsyntax-only", header], check=True)
 
 
 @pytest.mark.parametrize("flags", [[], ["-o", "-"], ["-o", "unwritten.o", "--split-input-file"]])
