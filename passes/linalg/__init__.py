@@ -35,9 +35,10 @@ class ConvertLinalgToMX(ModulePass):
     sum is rounded to its type. A `linalg.transpose` of a side is folded into the product.
 
     So that the function can run, these become `det`, unquantized: `linalg.generic` on tensors with
-    such maps, `linalg.fill`, `linalg.transpose` and the element-wise ops; `tensor.empty`, which
-    holds zeros, `tensor.dim`, `tensor.cast`, `tensor.collapse_shape` and `tensor.expand_shape`;
-    and `cf.assert`, as a `value` fault.
+    such maps; `linalg`'s `fill`, `copy`, `transpose`, `broadcast`, `add`, `sub`, `mul`, `min`,
+    `max`, `select`, `exp`, `log` and `sqrt`; `math`'s `absf`, `exp`, `fma`, `log`, `powf`, `rsqrt`
+    and `sqrt`, on scalars; `tensor`'s `empty`, which holds zeros, `dim`, `cast`, `collapse_shape`
+    and `expand_shape`; and `cf.assert`, as a `value` fault.
     """
 
     name = "convert-linalg-to-mx"

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from xdsl.dialects import arith, cf, tensor
+from xdsl.dialects import arith, cf, math, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, TensorType
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
-from xdsl.dialects.linalg.ops import FillOp, IndexOp, TransposeOp
+from xdsl.dialects.linalg.ops import BroadcastOp, FillOp, IndexOp, TransposeOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -17,7 +17,17 @@ from ...dialects.verification import expect
 from ..builder import Builder
 from ..tensors import alloc_parts, product
 from ..value import Value
-from .indexed import Indexed, indexed_operands, loop_sizes, reshaped
+from .indexed import Indexed, indexed_operands, loop_sizes, permuted, reshaped
+
+_MATH: dict[type[Operation], str] = {
+    math.AbsFOp: "absf",
+    math.ExpOp: "exp",
+    math.FmaOp: "fma",
+    math.LogOp: "log",
+    math.PowFOp: "pow",
+    math.RsqrtOp: "rsqrt",
+    math.SqrtOp: "sqrt",
+}
 
 
 def is_unused(op: Operation) -> bool:
@@ -32,6 +42,8 @@ def lower_to_loops(b: Builder, op: Operation) -> Sequence[Value] | None:
     if isinstance(op, LinalgStructuredOperation):
         operands = indexed_operands(b, op)
         return None if operands is None else _lower_structured(b, op, operands)
+    if type(op) in _MATH:
+        return _lower_math(b, op)
     return _LOWERINGS[type(op)](b, op) if type(op) in _LOWERINGS else None
 
 
@@ -93,6 +105,22 @@ def _new_like(b: Builder, value: Value, *, copies: bool) -> Value:
     return buffer
 
 
+def _lower_math(b: Builder, op: Operation) -> list[Value]:
+    """Fast-math flags allow other results, but do not ask for them."""
+    expect(det.is_lane_type(op.result_types[0]), "a scalar", op.result_types[0])
+    return [b.arithmetic(_MATH[type(op)], *b.wrap(op.operands))]
+
+
+def _lower_broadcast(b: Builder, op: BroadcastOp) -> list[Value]:
+    source, outs = b.wrap(op.operands)
+    expect([*op.result_types] == [outs.type], "the type of outs as the result", "another")
+    loops = tuple(range(len(shape_of(op.init))))
+    kept = Indexed(source, tuple(loop for loop in loops if loop not in op.dimensions.get_values()))
+    sizes = loop_sizes(b, [kept, Indexed(outs, loops)])
+    repeated = permuted(b, kept, loops, sizes)
+    return [reshaped(b, repeated, outs.type, b.shape(repeated))]
+
+
 def _mixed_sizes(b: Builder, declared: Sequence[int], dynamic: Sequence[SSAValue]) -> list[Value]:
     count = list(declared).count(DYNAMIC_INDEX)
     expect(len(dynamic) == count, f"{count} sizes", len(dynamic))
@@ -142,6 +170,7 @@ def _lower_assert(b: Builder, op: cf.AssertOp) -> list[Value]:
 
 
 _LOWERINGS: dict[type[Operation], Callable[[Builder, Any], list[Value]]] = {
+    BroadcastOp: _lower_broadcast,
     tensor.EmptyOp: _lower_empty,
     tensor.DimOp: _lower_dim,
     tensor.CastOp: _lower_cast,

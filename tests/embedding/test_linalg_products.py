@@ -160,6 +160,30 @@ def test_reshapes_reductions_and_assertions():
             kernel(*arguments)
 
 
+def test_a_broadcast_and_elementary_functions():
+    text = converted("""
+        func.func @main(%x: tensor<?xf32>, %outs: tensor<2x?xf32>, %s: f32)
+            -> (tensor<2x?xf32>, f32, f32, f32, f32) {
+          %rows = linalg.broadcast ins(%x : tensor<?xf32>) outs(%outs : tensor<2x?xf32>)
+              dimensions = [0]
+          %roots = linalg.sqrt ins(%rows : tensor<2x?xf32>) outs(%outs : tensor<2x?xf32>)
+              -> tensor<2x?xf32>
+          %size = math.absf %s : f32
+          %half = math.rsqrt %size : f32
+          %two = math.powf %size, %half : f32
+          %sum = math.fma %two, %size, %half : f32
+          %exp = math.exp %s : f32
+          %log = math.log %size : f32
+          func.return %roots, %two, %sum, %exp, %log : tensor<2x?xf32>, f32, f32, f32, f32
+        }""")
+    kernel, x = kernel_for(text, "oracle"), np.float32([1, 2, 9])
+    roots, *scalars = kernel(x, np.zeros((2, 3), "f4"), -4.0)
+    assert_same_bits(roots, np.sqrt([x, x]))
+    assert_same_bits(np.array(scalars), np.float32([2, 8.5, np.exp(-4), np.log(4)]))
+    with pytest.raises(Fault, match="of size 3 in dimension 1, found 4"):
+        kernel(x, np.zeros((2, 4), "f4"), 0.0)
+
+
 def test_what_cannot_be_quantized_is_refused():
     plain = program("matmul", "mk,kn->mn")
     for text, message in (
