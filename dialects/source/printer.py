@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.printer import Printer, SSANameState
 from xdsl.utils.hints import isa
 
@@ -52,6 +52,12 @@ class SourcePrinter(Printer):
             self.print_function_type(op.operand_types, op.result_types)
         else:
             super().print_operation_type(op)
+
+    def print_region(self, region: Region, *flags: bool, **named: bool) -> None:
+        """xDSL would leave out the terminator of `scf.execute_region`, and not read that back."""
+        if region.parent and region.parent.name == "scf.execute_region":
+            named["print_block_terminators"] = True
+        super().print_region(region, *flags, **named)
 
     def print_float(self, value: float, type: AnyFloat) -> None:
         """Finite numbers are always decimal: inside `dense`, xDSL reads hex as an integer."""

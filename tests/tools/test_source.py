@@ -210,3 +210,10 @@ def test_time_grows_in_proportion_to_size():
         return time.process_time() - start
 
     assert seconds(2000) < 30 * min(seconds(200), seconds(200))
+
+
+def test_a_region_without_results_keeps_its_terminator():
+    text = "func.func @f() { scf.execute_region { scf.yield } return }"
+    printed = print_module(parse_module(text, "region.mlir"))
+    assert "scf.yield" in printed
+    assert print_module(parse_module(printed, "region.mlir")) == printed
