@@ -37,6 +37,11 @@ class BlockWalk:
         self._outer, self._length = product(b, shape[: tensor.axis]), shape[tensor.axis]
         inner = product(b, shape[tensor.axis + 1 :])
         self._inner = [] if inner.known == 1 else [inner]
+        if not self._inner and self._length.known is None and not isinstance(b, ItemBuilder):
+            # Lines of whole blocks are as good as one long line, and short ones would be slow.
+            is_whole = (self._length % tensor.format.block_size).eq(0)
+            self._length = is_whole.select(self._outer * self._length, self._length)
+            self._outer = is_whole.select(1, self._outer)
         self.blocks: Value = tensor.format.block_count(self._length)
 
     def stored(self, parts: Sequence[Value]) -> tuple[Value, Value]:

@@ -13,15 +13,16 @@ from .blocks import BlockWalk, Place
 from .quantize import store_tensor_scale
 
 
-def _scales_shape(shape: Sequence[Value], axis: int, walk: BlockWalk) -> list[Value]:
-    return [*shape[:axis], walk.blocks, *shape[axis + 1 :]]
+def _scales_shape(shape: Sequence[Value], tensor: mx.MXTensorType) -> list[Value]:
+    axis = tensor.axis
+    return [*shape[:axis], tensor.format.block_count(shape[axis]), *shape[axis + 1 :]]
 
 
 def lower_from_codes(b: Builder, op: mx.FromCodesOp) -> list[Value]:
     tensor, codes, scales = op.result.type, Value(b, op.codes), Value(b, op.scales)
     bits, shape = tensor.format.element.bits, b.shape(codes)
     walk = BlockWalk(b, tensor, shape)
-    b.require_shape("scales", _scales_shape(shape, tensor.axis, walk), b.shape(scales))
+    b.require_shape("scales", _scales_shape(shape, tensor), b.shape(scales))
     parts = alloc_parts(b, tensor, shape)
     if tensor.format.has_tensor_scale:
         store_tensor_scale(b, op, parts[2])
@@ -45,7 +46,7 @@ def lower_to_codes(b: Builder, op: mx.ToCodesOp) -> list[Value]:
     tensor, source = mx.tensor_type(op.input), Value(b, op.input)
     block, shape = tensor.format, b.shape(source)
     walk = BlockWalk(b, tensor, shape)
-    scales_shape = _scales_shape(shape, tensor.axis, walk)
+    scales_shape = _scales_shape(shape, tensor)
     (codes,) = alloc_parts(b, op.codes.type, shape)
     (scales,) = alloc_parts(b, op.scales.type, scales_shape)
     packed, stored_scales = walk.stored(b.open(source))
