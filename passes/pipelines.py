@@ -14,9 +14,9 @@ from .det_simplify import DetSimplify
 from .det_split_loops import DetSplitLoops
 from .det_thread_loops import DetThreadLoops
 from .det_vectorize_loops import DetVectorizeLoops
-from .gpu.overwriting import DetMarkOverwritten
 from .machine import ACE_MACHINE, Machine
 from .machine_pass import MachinePass
+from .overwriting import DetMarkOverwritten
 from .universe import UNIVERSE
 
 

@@ -35,7 +35,7 @@ _PASSES = {
     "det-check-eligibility": ".governance.eligibility:DetCheckEligibility",
     "det-digest-ops": ".governance.digest_ops:DetDigestOps",
     "det-inline-calls": ".gpu.inlining:DetInlineCalls",
-    "det-mark-overwritten": ".gpu.overwriting:DetMarkOverwritten",
+    "det-mark-overwritten": ".overwriting:DetMarkOverwritten",
     "det-contract-in-groups": ".gpu.contraction:DetContractInGroups",
     "det-map-to-groups": ".gpu.mapping:DetMapToGroups",
     "det-place-buffers": ".gpu.placement:DetPlaceBuffers",

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from ...dialects import det
 from ...dialects.diagnostics import MAX_BUFFER_BYTES
 from ...dialects.storage import shape_of
-from ...passes.gpu.overwriting import OVERWRITTEN
+from ...passes.overwriting import OVERWRITTEN
 from ..checks import BUFFER_FITS, SAME_ELEMENT_COUNT, SIZE_NOT_NEGATIVE, WINDOW_FITS
 from .function import FunctionEmitter, Rule
 from .support import ALIGNMENT, call, saturated_product

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects import det
-from ...passes.gpu.overwriting import OVERWRITTEN
+from ...passes.overwriting import OVERWRITTEN
 from ..checks import BUFFER_FITS
 from ..host import Target
 from ..llvm.control import either

@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import ModuleOp, i1
 from ...dialects import det
 from ..builder import Builder, Index, replace
 from ..exact import flushed
-from ..gpu.overwriting import overwritten
 from ..machine import Machine
 from ..machine_pass import MachinePass
+from ..overwriting import overwritten
 from ..value import Value
 from .arithmetic import RhsReader, Site, settled
 from .choice import arithmetic_for

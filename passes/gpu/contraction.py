@@ -12,10 +12,10 @@ from ..builder import Builder, replace
 from ..contraction.floats import CompensatedSums, DoubleSums, FusedSums, PairSums
 from ..contraction.packing import checked_sizes
 from ..machine import GPU_MACHINE
+from ..overwriting import overwritten
 from .few_rows import MAX_ROWS, multiply_few_rows
 from .general import GeneralProduct
 from .operands import Product
-from .overwriting import overwritten
 from .tensor_cores import TensorCoreProduct
 
 

@@ -11,10 +11,10 @@ from xdsl.dialects.builtin import MemRefType, f32, f64, i32
 
 from ...dialects.det import SUBGROUP_SIZE
 from ...dialects.formats import E2M1, E8M0, F32, INT8
+from ..overwriting import overwritten
 from ..value import Value
 from .limbs import Limbs
 from .operands import Side
-from .overwriting import overwritten
 
 _ROOM = 2 ** int(math.log2(INT8.max_units / E2M1.max_units))
 _MAX_SQUARED_NORM = 2.0 ** (F32.fraction_bits + 1)

@@ -10,11 +10,11 @@ from ..det_expand_ops import DetExpandOps
 from ..det_simplify import DetSimplify
 from ..groups.copies import DetGroupCopies
 from ..machine import GPU_MACHINE
+from ..overwriting import DetMarkOverwritten
 from ..pipelines import det_passes
 from .contraction import DetContractInGroups
 from .inlining import DetInlineCalls
 from .mapping import DetMapToGroups
-from .overwriting import DetMarkOverwritten
 from .placement import DetPlaceBuffers
 
 

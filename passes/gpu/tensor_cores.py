@@ -13,12 +13,12 @@ from xdsl.dialects.builtin import MemRefType, f32, i32
 
 from ...dialects.det import SUBGROUP_SIZE
 from ...dialects.storage import shape_of
+from ..overwriting import overwritten
 from ..shuffles import concatenated
 from ..value import Value
 from .folding import can_fold, common_scales
 from .limbs import Limbs, multiply, scaled_sums
 from .operands import Product
-from .overwriting import overwritten
 from .voting import any_item, ballots
 
 _SQUARE = 16

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from t81.arrays import trit
 from t81.dialects.source.parser import parse_module
 from t81.dialects.source.printer import print_module
-from t81.passes.gpu.overwriting import OVERWRITTEN
+from t81.passes.overwriting import OVERWRITTEN
 from t81.passes.pipelines import LowerToCPU
 from t81.runtime import compile
 from t81.runtime.conformance.memory import poisoned_memory

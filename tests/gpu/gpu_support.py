@@ -12,8 +12,8 @@ from t81.dialects.source.printer import print_module
 from t81.dialects.source.verifier import verify_module
 from t81.dialects.walks import ops_in
 from t81.passes.builder import Builder
-from t81.passes.gpu.overwriting import OVERWRITTEN
 from t81.passes.gpu.pipeline import gpu_passes
+from t81.passes.overwriting import OVERWRITTEN
 from t81.passes.tensors import product
 from t81.runtime import Fault
 from t81.runtime.frontend import parse

@@ -5,10 +5,10 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import det
-from ...dialects.walks import ops_in
-from ..indexing import Indexing, Polynomial, lanes_along
-from ..value import Value
+from ..dialects import det
+from ..dialects.walks import ops_in
+from .indexing import Indexing, Polynomial, lanes_along
+from .value import Value
 
 OVERWRITTEN = "det.overwritten"
 
