@@ -281,7 +281,7 @@ def test_what_would_not_come_back_is_refused(tmp_path, name, tensors, layout, me
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors", None)
-    with pytest.raises(mx.Fault, match=r"safetensors is missing.*t81-dialects\[checkpoints\]"):
+    with pytest.raises(mx.Fault, match=r"safetensors is missing.*install ..\[checkpoints\]"):
         load(VECTORS / "peers.safetensors")
 
 

@@ -16,6 +16,7 @@ from t81.backends import host
 from t81.dialects.formats import BLOCK_FORMATS
 from t81.runtime import Fault, compile
 from t81.runtime.governance import Backend, backends, governed
+from t81.runtime.source import Source
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LINEAR = EXAMPLES / "linear.mlir"
@@ -54,13 +55,14 @@ def test_a_fault_comes_back_whole(elsewhere, inputs):
     assert (caught.value.kind, caught.value.position[:2]) == ("shape", (str(LINEAR), 12))
 
 
-def test_options_travel(elsewhere, inputs, tmp_path):
+def test_options_travel(elsewhere, tmp_path):
     (policy := tmp_path / "policy.toml").write_text('default = "allow"')
-    kernel = compile(LINEAR, "oracle", threads=7, policy=policy, timeout=1e-9)
+    endless = Source("func.func @main(%n: index) { det.for %i < %n {} return }", "endless.mlir")
+    kernel = compile(endless, "oracle", threads=7, policy=policy, timeout=0.01)
     policy.unlink()
     assert elsewhere(operator.attrgetter("threads"), kernel) == 7
-    with pytest.raises(Fault, match="oracle to finish within 1e-09 s"):
-        elsewhere(kernel, np.ones((300, 70), np.float32), inputs[1])
+    with pytest.raises(Fault, match="oracle to finish within 0.01 s"):
+        elsewhere(kernel, 1 << 62)
 
 
 def load_only_in_the_first_process(source):
