@@ -66,8 +66,8 @@ def _has_meaning(mnemonic: str, source: Attribute, target: Attribute) -> bool:
     if _container(source) != _container(target):
         return False
     source, target = det.element_of(source), det.element_of(target)
-    if mnemonic in det.CAST_OPS:
-        pairs = det.CAST_OPS[mnemonic].PAIRS
+    if cast := det.CAST_OPS.get("index_cast" if mnemonic == "index_castui" else mnemonic):
+        pairs = cast.PAIRS
         widens_first = mnemonic in _CASTS_THROUGH_F32 and source in (f16, bf16)
         return (source, target) in pairs or (widens_first and (f32, target) in pairs)
     if mnemonic in _MOVES:

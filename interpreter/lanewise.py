@@ -152,6 +152,7 @@ ROWS: dict[str, Row] = {
     "extui": Row("unsigned", _same),
     "trunci": Row("signed", _same),
     "index_cast": Row("signed", _same),
+    "index_castui": Row("unsigned", _same),
     "extf": Row("float", _same),
     "truncf": Row("float", _same),
     "sitofp": Row("signed", _same),

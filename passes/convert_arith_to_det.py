@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
     f16,
     f32,
     i1,
+    i64,
 )
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
@@ -24,7 +25,7 @@ from ..dialects import det
 from ..dialects.diagnostics import ProgramError
 from ..dialects.locations import position_of
 from ..dialects.storage import held_as, is_stored
-from ..dialects.upstream.arith import ScalingOp
+from ..dialects.upstream.arith import IndexCastUIOp, ScalingOp
 from ..dialects.walks import ops_in
 from .builder import Builder, replace
 from .scaling import lower_scaling
@@ -139,6 +140,8 @@ def _compute(op: Operation, element: Attribute, *operands: Value) -> Value:
         if predicate in ("false", "true"):
             return b.constant(predicate == "true", det.with_lanes(i1, first.lanes))
         return b.compare(predicate, first, *rest)
+    if isinstance(op, IndexCastUIOp):
+        return (first.resize(i64) if element == det.index else first).cast("index_cast", element)
     if mnemonic in det.CAST_OPS:
         return first.cast(mnemonic, element)
     if mnemonic in _COMPOSITES:

@@ -185,7 +185,8 @@ TILE_ROWS = [
         "Ties a tile of scales to its tile of data. It moves nothing."),
 
     Row("gather", "tgather",
-        {"index": "a, idx, [tmp] -> d", "pattern": _BY_PATTERN, "compare": "a, s, tmp -> d, count"},
+        {"index": "a, idx, [tmp] -> d", "pattern": _BY_PATTERN,
+         "compare": "a, s, [tmp] -> d, count"},
         "`d[r, c] = a.flat[idx[r, c]]`; or the columns or rows that a pattern keeps; or, for each "
         "row, the positions that compare true with `s`, and their number.",
         in_place=False, maskPattern=_PATTERN, axis=_AXIS, cmpMode=_COMPARISON, offset=Integer(0)),

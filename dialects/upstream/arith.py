@@ -1,13 +1,21 @@
-"""`arith`, with its two scaling ops."""
+"""`arith`, with `index_castui` and its two scaling ops."""
 
 from typing import ClassVar, Self
 
-from xdsl.dialects.arith import Arith, FastMathFlagsAttr
-from xdsl.dialects.builtin import AnyFloat, IntegerAttr, ShapedType, i32
+from xdsl.dialects.arith import Arith, FastMathFlagsAttr, IndexCastOp
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerAttr, IntegerType, ShapedType, i32
 from xdsl.ir import Attribute, Dialect
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, opt_prop_def, result_def
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    result_def,
+    traits_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import Pure
 from xdsl.utils.type import get_element_type_or_self
 
 from ..diagnostics import ProgramError
@@ -24,6 +32,22 @@ _FLOATS = _WIDE | {
     for number in NARROW_FORMATS.values()
     if isinstance(number, FloatFormat)
 }
+
+
+@irdl_op_definition
+class IndexCastUIOp(IRDLOperation):
+    """As `arith.index_cast`, but it widens with zeros."""
+
+    name = "arith.index_castui"
+    input = operand_def(IntegerType | IndexType)
+    result = result_def(IntegerType | IndexType)
+    traits = traits_def(Pure())
+    assembly_format = IndexCastOp.assembly_format
+
+    def verify_(self) -> None:
+        old, new = self.input.type, self.result.type
+        has_one = isinstance(old, IndexType) != isinstance(new, IndexType)
+        expect(has_one, "index on exactly one side", f"{old} to {new}")
 
 
 class ScalingOp(IRDLOperation):
@@ -135,4 +159,6 @@ class ScalingTruncFOp(ScalingOp):
             expect(mode in range(count), f"a rounding mode below {count}", mode)
 
 
-ARITH = Dialect("arith", [*Arith.operations, ScalingExtFOp, ScalingTruncFOp], [*Arith.attributes])
+ARITH = Dialect(
+    "arith", [*Arith.operations, IndexCastUIOp, ScalingExtFOp, ScalingTruncFOp], [*Arith.attributes]
+)

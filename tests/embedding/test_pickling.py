@@ -61,7 +61,7 @@ def test_options_travel(elsewhere, tmp_path):
     kernel = compile(endless, "oracle", threads=7, policy=policy, timeout=0.01)
     policy.unlink()
     assert elsewhere(operator.attrgetter("threads"), kernel) == 7
-    with pytest.raises(Fault, match="oracle to finish within 0.01 s"):
+    with pytest.raises(Fault, match=r"oracle to finish within 0\.01 s"):
         elsewhere(kernel, 1 << 62)
 
 

@@ -256,3 +256,15 @@ def test_a_product_is_not_fused_with_a_sum():
     a = np.float32(1) + np.arange(21, dtype=np.float32) / 8191
     differences = agreed(mapping("f32", ops, "loop"), a, a * a, a).results[1]
     assert_same_bits(differences, np.zeros(21, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "wide"), [("i1", True, 1), ("i8", -2, 254), ("i64", -2, -2)]
+)
+def test_an_unsigned_index_cast_widens_with_zeros(name, value, wide):
+    text = f"""func.func @main(%x: {name}) -> (index, i16) {{
+      %wide = arith.index_castui %x : {name} to index
+      %narrow = arith.index_castui %wide : index to i16
+      return %wide, %narrow : index, i16
+    }}"""
+    assert_same_bits(agreed(text, value).results, (np.int64(wide), np.int16(wide)))
