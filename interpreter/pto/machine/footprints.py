@@ -128,6 +128,6 @@ def common_range(one: Footprint, other: Footprint) -> tuple[int, int] | None:
         return None
     first, last = int(met[0]), int(met[-1])
     return (
-        int(max(starts[first], other_starts[lows[first]])),
-        int(min(ends[last], other_ends[highs[last] - 1])) - 1,
+        int(max(starts[first], other_starts[int(lows[first])])),
+        int(min(ends[last], other_ends[int(highs[last]) - 1])) - 1,
     )

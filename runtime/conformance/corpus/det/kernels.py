@@ -78,7 +78,9 @@ def _new_buffer(rng: Rng) -> Case:
 
 def _relay(rng: Rng) -> Case:
     calls = [Call(relay([1, 1, 0], [2, 0, 1])), Call(relay([1, 1], [1, 0]), "hang")]
-    calls += [Call(relay(*rng.integers(0, [[2], [5]], (2, 5)).tolist()), EITHER) for _ in range(6)]
+    for _ in range(6):
+        needs, signals = rng.integers(0, [[2], [5]], (2, 5)).tolist()
+        calls.append(Call(relay(needs, signals), EITHER))
     return Case(RELAY, calls)
 
 
