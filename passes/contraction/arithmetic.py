@@ -111,6 +111,8 @@ class Arithmetic(ABC):
 
     spare_registers_by_grouping: ClassVar[tuple[int, int]] = 4, 4
     """What a register tile leaves free for operands: with one group to a block, and with more."""
+    unrolls_groups: ClassVar[bool] = False
+    """Whether the fast path is quicker with a block's groups spelled out."""
     scales_in_stage: ClassVar[bool] = False
     """Whether operands that are decoded for many rows get multiplied by their factor."""
 
@@ -186,7 +188,8 @@ class Arithmetic(ABC):
             def fold(group: Value, carried: Value) -> list[Value]:
                 return [self.fold_group(decided, group, lambda: carried)]
 
-            return b.fold(groups, [accumulator()], fold)[0]
+            unroll = self.unrolls_groups and decided.is_fast.known == 1
+            return b.fold(groups, [accumulator()], fold, unroll=unroll)[0]
 
         return site.either(fold_groups, fold_groups)
 

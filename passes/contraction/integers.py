@@ -56,6 +56,7 @@ class IntegerSums(Arithmetic):
 
     slot_type: ClassVar = i32
     spare_registers_by_grouping: ClassVar = 6, 10
+    unrolls_groups: ClassVar = True
     elements_per_operand: ClassVar[int]
 
     def __init__(self, op: det.ContractOp, machine: Machine) -> None:
