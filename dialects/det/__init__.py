@@ -76,24 +76,20 @@ from .memory import (
     AccessOp,
     AllocOp,
     DimOp,
-    DownloadOp,
     LoadOp,
     OpenOp,
     SealOp,
     SizedOp,
     StoreOp,
-    TransferOp,
-    UploadOp,
     ViewOp,
     WindowOp,
-    WriteBackOp,
-    WriterOp,
     is_written,
     root_of,
     users_through_views,
 )
 from .suspension import remade_from, values_taken_by, with_holders
 from .tasks import AwaitOp, TasksOp
+from .transfers import DownloadOp, TransferOp, UploadOp, WriteBackOp, WriterOp
 from .uniformity import deciding_values
 from .vectors import BroadcastOp, ExtractOp, LookupOp, PairDotOp, QuadDotOp, ReduceOp, ShuffleOp
 

@@ -15,8 +15,9 @@ from ..verification import expect, refuse
 from .base import element_of, expect_buffer_type, index, parse_colon_type, parse_indices, show
 from .control import BodyOp, parse_ranges, show_ranges
 from .launch import CollectiveOp, constant_counts
-from .memory import CopyingReaderOp, WriterOp, root_of
+from .memory import root_of
 from .suspension import values_taken_by
+from .transfers import CopyingReaderOp, WriterOp
 
 SUBGROUP_SIZE = 32
 MAX_DEALT_ITERATIONS = 1 << 20

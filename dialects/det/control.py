@@ -36,7 +36,8 @@ from .base import (
 )
 from .constant import ConstantOp
 from .lanewise import LanewiseOp
-from .memory import AllocOp, DimOp, OpenOp, TransferOp, ViewOp, expect_only_read
+from .memory import AllocOp, DimOp, OpenOp, ViewOp, expect_only_read
+from .transfers import TransferOp
 
 MAX_ASSERT_VALUES = 4
 

@@ -19,8 +19,8 @@ from ..walks import ops_in
 from .base import DetOp, element_bytes, expect_buffer_type, index, parse_colon_type, show
 from .constant import constant_integer
 from .control import BodyOp, parse_ranges, show_ranges
-from .memory import TransferOp, WriteBackOp
 from .suspension import expect_no_own_buffer_across, owner_of, with_holders
+from .transfers import TransferOp, WriteBackOp
 from .uniformity import deciding_values, varying_values
 
 MAX_GROUP_SIZE = 1024
