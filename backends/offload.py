@@ -60,6 +60,11 @@ class Status(IntEnum):
     SIZE = 9
 
 
+ALARM = int(Status.SIZE)
+"""The word after the status has the address of one in the host's memory, which is set along with
+the status. That spares a call without a fault fetching anything."""
+
+
 class KernelFacts(NamedTuple):
     name: str
     items: int

@@ -50,7 +50,8 @@ def ours(call: Callable[..., Any], *operands: Any) -> Contender:
         pairs = zip(*map(_parts, (found, expected)), strict=True)
         return all(first.tobytes() == second.tobytes() for first, second in pairs)
 
-    return Contender("ours", partial(call, *operands, backend="cuda"), is_right=is_right)
+    resident = map(mx.to_device, operands)
+    return Contender("ours", partial(call, *resident, backend="cuda"), is_right=is_right)
 
 
 def _parts(array: Any) -> tuple[np.ndarray, ...]:
@@ -121,8 +122,10 @@ def _wavelet(height: int, backend: str) -> Any:
 def wavelet(height: int) -> Measurement:
     picture = torch.randint(-128, 128, (2160, 3840), device="cuda", dtype=torch.int8)
     contender = ours(lambda picture, backend: _wavelet(height, backend)(picture), picture)
+    (seconds,) = best_times(contender)
     with torch.profiler.profile() as profile:
-        (seconds,) = best_times(contender)
+        for _ in range(100):
+            contender.call()
     kernel = next(each for each in profile.key_averages() if each.key.startswith("kernel"))
     detail = f"{kernel.device_time:.1f} µs in the kernel"
     return Measurement(seconds * 1e6, " µs", detail, contender.has_wrong_bits())

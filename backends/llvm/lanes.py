@@ -113,7 +113,10 @@ def _emit_cast(f: FunctionEmitter, op: det.CastOp) -> None:
 def _saturating(b: IRBuilder, value: IRValue, target: IRType, width: int, kind: str) -> IRValue:
     """LLVM's saturating intrinsics take vectors apart on x86; these selects do not."""
     least, end = (-(1 << (width - 1)), 1 << (width - 1)) if kind == "fptosi" else (0, 1 << width)
-    result = getattr(b, kind)(value, target)
+    # LLVM's PTX back end gets a conversion to i1 wrong.
+    result = b.trunc(
+        getattr(b, kind)(value, shaped(ir.IntType(max(width, 8)), lanes_in(value))), target
+    )
     for predicate, bound, instead in (("<=", least, least), (">=", end, end - 1)):
         beyond = b.fcmp_ordered(predicate, value, splat(value.type, float(bound)))
         result = b.select(beyond, splat(target, instead), result)

@@ -12,7 +12,7 @@ from ..llvm.module import ModuleEmitter
 from ..llvm.support import call, load_word, overloaded, word
 from ..llvm.untyped import IRBuilder, IRValue
 from ..llvm.values import I32, I64, POINTER, VOID
-from ..offload import Parameter, Status
+from ..offload import ALARM, Parameter, Status
 from .spaces import GLOBAL
 
 _ITEM_BITS = 10
@@ -91,6 +91,7 @@ class ItemEmitter(FunctionEmitter):
             serial = load_word(b, self.context, Parameter.SERIAL)
             for field, value in enumerate((*self._record, serial), Status.SITE):
                 b.store(value, self._status(b, field))
+            b.store(I64(1), b.load(self._status(b, ALARM), typ=GLOBAL))
         b.atomic_rmw("xchg", lock, I64(0), "release")
 
     def _return(self, *, faulted: bool) -> None:

@@ -7,19 +7,22 @@ sum is exact in f32, and the lines' norms bound those.
 import math
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import MemRefType, f32, f64, i32
+from xdsl.dialects.builtin import MemRefType, f32, i32
 
 from ...dialects.det import SUBGROUP_SIZE
 from ...dialects.formats import E2M1, E8M0, F32, INT8
-from ..overwriting import overwritten
+from ..codes import F32_INF
 from ..value import Value
-from .limbs import Limbs
+from .limbs import SAFE_SCALES
 from .operands import Side
 
+LINES_EACH = 8
+"""A group of the survey has a subgroup for each."""
+GATHERED = MemRefType(i32, [3, LINES_EACH, SUBGROUP_SIZE])
+
 _ROOM = 2 ** int(math.log2(INT8.max_units / E2M1.max_units))
-_MAX_SQUARED_NORM = 2.0 ** (F32.fraction_bits + 1)
-_LINES = 4
-_KINDS = "minimumf", "maximumf", "addf"
+# The norm is itself summed in f32, so it leaves a margin for up to 2^21 roundings.
+_MAX_SQUARED_NORM = 0.875 * 2.0 ** (F32.fraction_bits + 1)
 
 
 def can_fold(side: Side) -> bool:
@@ -27,39 +30,32 @@ def can_fold(side: Side) -> bool:
     return side.element is E2M1 and side.factor.scale is E8M0
 
 
-def common_scales(limbs: Limbs, batches: Value, lines: Value, blocks: Value) -> Value:
-    """[batches, lines]: the least scale of each line, or NaN if the line cannot take it."""
-    b = limbs.side.b
-    found = overwritten(b.alloc(f32, [batches, lines]))
-    shared = [MemRefType(f64, [_LINES, SUBGROUP_SIZE])] * len(_KINDS)
-    groups, items = [batches, lines.ceil_div(_LINES)], [_LINES, SUBGROUP_SIZE]
-    with b.launch(groups, items, shared) as ((batch, group), (y, x), gathered):
-        line, starts = group * _LINES + y, [b.constant(each, f64) for each in (math.inf, 0.0, 0.0)]
+def survey_line(side: Side, batch: Value, line: Value, blocks: Value, lane: Value) -> list[Value]:
+    """Of every 32nd block, as bits: the least scale, the greatest, and the squared norm."""
+    b = side.b
 
-        def visit(stretch: Value, *so_far: Value) -> Sequence[Value]:
-            (units,), scale = limbs.read(batch, line, stretch * SUBGROUP_SIZE + x)
-            assert scale is not None
-            units, scale = units.cast("extsi", i32), scale.cast("extf", f64)
-            squares = (units * units).reduce("addi")
-            own = (
-                squares.eq(0).select(starts[0], scale),
-                squares.eq(0).select(starts[1], scale),
-                squares.cast("sitofp", f64) * scale * scale,
-            )
-            return list(map(Value.apply, so_far, _KINDS, own, strict=True))
+    def visit(stretch: Value, least: Value, greatest: Value, norm: Value) -> Sequence[Value]:
+        place = batch, line, stretch * SUBGROUP_SIZE + lane
+        units = side.keys(*place).lookup(map(E2M1.units, [*range(8)] * 2)).cast("extsi", i32)
+        squares, scale = (units * units).reduce("addi"), side.scale(*place)
+        assert scale is not None
+        scale *= 2.0**E2M1.unit_exponent
+        # A block of zeros may have any scale but NaN.
+        counts = squares.ne(0) | scale.ne(scale)
+        return [
+            counts.select(least.min(scale.bits_as(i32)), least),
+            counts.select(greatest.max(scale.bits_as(i32)), greatest),
+            norm + squares.cast("sitofp", f32) * scale * scale,
+        ]
 
-        def decide() -> None:
-            least, greatest, norm = (
-                b.load(buffer, y, 0, lanes=SUBGROUP_SIZE).reduce(kind)
-                for buffer, kind in zip(gathered, _KINDS, strict=True)
-            )
-            least = norm.eq(0.0).select(1.0, least)
-            fits = (greatest <= least * _ROOM) & (norm <= least * least * _MAX_SQUARED_NORM)
-            b.store(fits.select(least, math.nan).cast("truncf", f32), found, batch, line, clip=True)
+    starts = b.constant(F32_INF, i32), b.constant(0, i32), b.constant(0.0, f32)
+    return [each.bits_as(i32) for each in b.fold(blocks.ceil_div(SUBGROUP_SIZE), starts, visit)]
 
-        shares = b.fold(blocks.ceil_div(SUBGROUP_SIZE), starts, visit)
-        for share, buffer in zip(shares, gathered, strict=True):
-            b.store(share, buffer, y, x)
-        b.barrier()
-        b.branch(x.eq(0), decide)
-    return found
+
+def common_scale(leasts: Value, greatests: Value, norms: Value) -> Value:
+    """From a subgroup's surveys: the least scale of its line, or NaN if the line cannot take it."""
+    least, greatest = leasts.reduce("minsi").bits_as(f32), greatests.reduce("maxsi").bits_as(f32)
+    least = greatest.eq(0.0).select(1.0, least)
+    is_safe = least.compare("oge", SAFE_SCALES[0]) & (greatest <= SAFE_SCALES[1])
+    is_exact = norms.bits_as(f32).reduce("addf") <= least * least * _MAX_SQUARED_NORM
+    return (is_safe & is_exact & (greatest <= least * _ROOM)).select(least, math.nan)

@@ -1,9 +1,9 @@
 """A contraction by the same float arithmetic as a processor's, for any step and any data."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 
-from xdsl.dialects.builtin import MemRefType, i1, i32
+from xdsl.dialects.builtin import MemRefType, i1, i8, i32
 
 from ...dialects.det import SUBGROUP_SIZE
 from ..builder import Index
@@ -12,9 +12,11 @@ from ..exact import flushed
 from ..shuffles import concatenated
 from ..value import Value
 from .operands import Product, Side
-from .voting import any_item, ballots
+from .voting import ballots, from_any_item
 
 _TILE = 64
+_TILES_TO_CHECK = 8
+"""Starting a group takes longer than finding that a tile has no NaN."""
 _WIDTH = _TILE // SUBGROUP_SIZE
 _HEIGHT = 16
 _ITEMS = _TILE // _HEIGHT, SUBGROUP_SIZE
@@ -34,23 +36,40 @@ class GeneralProduct:
 
     def build(self, *, only_where_nan: bool) -> None:
         b, product, arithmetic = self.b, self._product, self._arithmetic
-        groups = [product.batches, product.rows.ceil_div(_TILE), product.columns.ceil_div(_TILE)]
+        count = _TILES_TO_CHECK if only_where_nan else 1
+        tiles_across = product.columns.ceil_div(_TILE)
+        groups = [product.batches, product.rows.ceil_div(_TILE * count), tiles_across]
         shared = [
             b.buffer_type(arithmetic.slot_type, [arithmetic.block_size, 2 * _TILE]),
             MemRefType(i32, [2 * _TILE]),
             ballots(2 * _TILE),
         ]
-        with b.launch(groups, _ITEMS, shared) as ((batch, down, across), (y, x), (*staged, nans)):
-            corner, item = (batch, down * _TILE, across * _TILE), y * SUBGROUP_SIZE + x
-            is_wanted = self._has_nan(corner, item, nans) if only_where_nan else b.constant(1, i1)
-            b.branch(is_wanted, partial(self._run, corner, item, (y * _HEIGHT, x * _WIDTH), staged))
+        with b.launch(groups, _ITEMS, shared) as ((batch, down, across), (y, x), (*staged, cast)):
+            item = y * SUBGROUP_SIZE + x
 
-    def _has_nan(self, corner: Sequence[Value], item: Value, nans: Value) -> Value:
+            def corner(tile: Value) -> Sequence[Value]:
+                # On a diagonal, so that a line of NaNs gives a group just one tile to redo.
+                column = (across + tile) % tiles_across.max(1)
+                return batch, (down * count + tile) * _TILE, column * _TILE
+
+            def run(tile: Value) -> None:
+                self._run(corner(tile), item, (y * _HEIGHT, x * _WIDTH), staged)
+
+            if not only_where_nan:
+                run(b.index(0))
+                return
+            votes = [self._is_nan(corner(b.index(tile)), item) << tile for tile in range(count)]
+            wanted = from_any_item(reduce(Value.__or__, votes), item, cast)
+            with b.loop(wanted.eq(0).select(0, b.index(count))) as tile:
+                bit = wanted.apply("shrui", tile.cast("index_cast", i8) & 7) & 1
+                b.branch(bit.ne(0), partial(run, tile))
+
+    def _is_nan(self, corner: Sequence[Value], item: Value) -> Value:
         """NaNs fill whole rows and columns, so one of each shows them all."""
-        b, (batch, row, column), is_row = self.b, corner, item < _TILE
+        (batch, row, column), is_row = corner, item < _TILE
         row, column = is_row.select(row + item, row), is_row.select(column, column + item - _TILE)
-        number = b.load(self._product.result, batch, row, column, clip=True)
-        return any_item(number.ne(number), item, nans)
+        number = self.b.load(self._product.result, batch, row, column, clip=True)
+        return number.ne(number).resize(i8)
 
     def _run(
         self, corner: Sequence[Value], item: Value, own: Sequence[Value], staged: Sequence[Value]

@@ -22,7 +22,7 @@ _MAGIC = 1.5 * 2**F32.fraction_bits
 """Adding an integer of up to 22 bits to its bits adds that integer to its value."""
 _MAGIC_BITS = det.number_to_bits(_MAGIC, f32)
 # Two such scales and a sum of up to 51 bits make a term that is zero or a normal f32.
-_SAFE_SCALES = 2.0**-63, 2.0**35
+SAFE_SCALES = 2.0**-63, 2.0**35
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Limbs:
         for limb in limbs[1:]:
             any_bits = any_bits | limb.bits_as(i32)
         size, is_zero = scale.apply("absf"), any_bits.reduce("ori").eq(0)
-        is_safe = size.eq(0.0) | (size.compare("oge", _SAFE_SCALES[0]) & (size <= _SAFE_SCALES[1]))
+        is_safe = size.eq(0.0) | (size.compare("oge", SAFE_SCALES[0]) & (size <= SAFE_SCALES[1]))
         # Blocks of zeros are common, and have the least of all scales.
         nan = scale.builder.constant(math.nan, f32)
         scale = is_safe.select(scale, (is_zero & scale.eq(scale)).select(1.0, nan))

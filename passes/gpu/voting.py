@@ -10,9 +10,10 @@ def ballots(items: int) -> MemRefType:
     return MemRefType(i8, [items])
 
 
-def any_item(vote: Value, item: Value, cast: Value) -> Value:
-    """`cast` is the group's buffer of `ballots`."""
-    b = vote.builder
-    b.store(vote.resize(i8), cast, item)
+def from_any_item(bits: Value, item: Value, cast: Value) -> Value:
+    """The `or` of a byte from each item. `cast` is the group's buffer of `ballots`."""
+    b = bits.builder
+    b.store(bits.resize(i8), cast, item)
     b.barrier()
-    return b.load(cast, 0, lanes=shape_of(cast.ssa)[0]).bits_as(i32).reduce("ori").ne(0)
+    words = b.load(cast, 0, lanes=shape_of(cast.ssa)[0]).bits_as(i32)
+    return words.reduce("ori").bits_as(i8).reduce("ori")

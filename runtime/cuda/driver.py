@@ -5,13 +5,14 @@ All work goes to the default stream, which PyTorch and CuPy use too unless told 
 
 import ctypes
 import os
+from array import array
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from threading import RLock
 from typing import Any
 
-from ...backends.offload import KernelFacts, Status
+from ...backends.offload import ALARM, KernelFacts, Status
 from ...dialects.diagnostics import MAX_BUFFER_BYTES
 from ..governance.failures import BackendFault, Failure
 from ..governance.registry import Platform
@@ -59,9 +60,10 @@ class Device:
             self._pool = self._new_pool(self._call(cu.cuDeviceTotalMem, handle) // _KEPT_SHARE)
             flags = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
             self._side_stream = self._call(cu.cuStreamCreate, flags)
-            self.status_address = int(self._call(cu.cuMemAlloc, 8 * Status.SIZE))
-            self._status_copy = self._call(cu.cuMemAllocHost, 8 * Status.SIZE)
-            self._status = (ctypes.c_int64 * Status.SIZE).from_address(self._status_copy)
+            self.status_address = int(self._call(cu.cuMemAlloc, 8 * (ALARM + 1)))
+            alarm = ctypes.c_int64(self._call(cu.cuMemAllocHost, 8))
+            self._alarm = ctypes.c_int64.from_address(alarm.value)
+            self.copy(self.status_address + 8 * ALARM, ctypes.addressof(alarm), 8)
             self.clear_status()
 
     def _call(self, function: Any, *arguments: object, failure: Failure = Failure.TIMEOUT) -> Any:
@@ -142,19 +144,19 @@ class Device:
 
     def read_status(self) -> Sequence[int]:
         """Once all that is queued has ended."""
-        size = 8 * Status.SIZE
-        self._call(
-            self._cu.cuMemcpyDtoHAsync, self._status_copy, self.status_address, size, _STREAM
-        )
+        status = array("q", bytes(8 * Status.SIZE))
         self.wait()
-        return self._status[:]
+        if self._alarm.value:
+            self.copy(status.buffer_info()[0], self.status_address, 8 * Status.SIZE)
+        return status
 
     def clear_status(self) -> None:
+        self._alarm.value = 0
         self._call(self._cu.cuMemsetD8Async, self.status_address, 0, 8 * Status.SIZE, _STREAM)
 
     def cancel(self) -> None:
         """It overtakes the kernels that are running."""
-        flag = self.status_address + 8 * Status.CANCEL
+        flag, self._alarm.value = self.status_address + 8 * Status.CANCEL, 1
         self._call(self._cu.cuMemsetD32Async, flag, 1, 1, self._side_stream)
         self._call(self._cu.cuStreamSynchronize, self._side_stream)
 

@@ -68,8 +68,6 @@ class FakeDriver:
         ctypes.memmove(target, source, size)
         return (OK,)
 
-    cuMemcpyDtoHAsync = cuMemcpy
-
     def cuLaunchKernel(self, _, groups, _y, _z, items, *rest):
         self.launches.append((groups, items))
         return (OK,)

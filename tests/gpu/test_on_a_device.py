@@ -14,6 +14,8 @@ from t81 import arrays as mx
 from t81.arrays import ace, trit
 from t81.dialects.formats import BLOCK_FORMATS
 from t81.runtime import Fault, compile
+from t81.runtime.conformance.corpus import generate
+from t81.runtime.conformance.trial import try_case
 from t81.runtime.source import Source
 
 pytestmark = needs_a_gpu
@@ -130,3 +132,9 @@ def test_threads_share_the_device():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda each: mx.quantize(each, "mxfp4", backend="cuda"), x))
     assert_same_bits(found, [mx.quantize(each, "mxfp4") for each in x])
+
+
+@pytest.mark.parametrize("name", ["det.lanes.0", "det.lanes.1"])
+def test_lane_ops_on_edge_values(name):
+    report = try_case(generate(name), "cuda")
+    assert (report.divergences, report.refusal) == ((), None)
