@@ -17,6 +17,7 @@ from .signature import Parameter
 from .source import Source
 
 if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
     from xdsl.passes import ModulePass
 
 
@@ -115,28 +116,77 @@ def check_passes(source: Source, arguments: Sequence[Any], passes: Iterable[Modu
     """
     # A cached run uses the rest of this module, and must not load xDSL.
     from ..dialects.entry import holds_pto
-    from ..dialects.source.parser import make_context
-    from .frontend import isolate_entry, parse
+    from .frontend import parse
 
-    oracle = Kernel(load_engine(source, "oracle"))
-    pairs = zip(arguments, oracle.signature.parameters, strict=True)
-    arguments = [np.ravel(each) if parameter.is_pointer else each for each, parameter in pairs]
+    oracle, module = Kernel(load_engine(source, "oracle")), parse(source)
+    arguments = flatten_pointers(oracle, arguments)
     expected = observe(oracle, deepcopy(arguments))
-    module, entry, context = parse(source), oracle.signature.name, make_context()
-    if not holds_pto(module):
-        isolate_entry(module, source)
-    elif expected.fault and expected.fault.kind in ("race", "hang"):
+    if holds_pto(module) and expected.fault and expected.fault.kind in ("race", "hang"):
         # It is the launcher that finds these, not the lowered code.
         raise expected.fault
+    source = source._replace(entry=oracle.signature.name)
+    hold_passes_to([(arguments, expected)], source, module, passes)
+    return expected
+
+
+def flatten_pointers(kernel: Kernel, arguments: Sequence[Any]) -> list[Any]:
+    """The arguments as both a PTO kernel and its lowering take them."""
+    pairs = zip(arguments, kernel.signature.parameters, strict=True)
+    return [np.ravel(each) if parameter.is_pointer else each for each, parameter in pairs]
+
+
+def hold_passes_to(
+    runs: Sequence[tuple[Sequence[Any], Outcome]],
+    source: Source,
+    module: ModuleOp,
+    passes: Iterable[ModulePass],
+    *,
+    through_text: bool = True,
+) -> None:
+    """Lowers the source's module in place. Each run's arguments must go on giving its outcome.
+
+    Without `through_text` a pass's output is not printed and parsed, which takes the most time.
+    """
+    from ..dialects.entry import holds_pto
+    from ..dialects.source.parser import make_context
+    from ..dialects.source.verifier import verify_module
+    from .frontend import isolate_entry
+    from .oracle import OracleEngine
+
+    def load() -> Kernel:
+        if through_text:
+            return compile(module, "oracle", entry=source.entry)
+        verify_module(module)
+        return Kernel(OracleEngine(source._replace(blocks=1), module))
+
+    if not holds_pto(module):
+        isolate_entry(module, source)
+    context, checked = make_context(), _contents(module)
     for number, module_pass in enumerate(passes, 1):
-        culprit = f"pass {number}, {module_pass.name},"
         module_pass.apply(context, module)
+        if checked == (checked := _contents(module)):
+            continue
+        culprit = f"pass {number}, {module_pass.name},"
         try:
-            kernel = compile(module, "oracle", entry=entry)
-            found = observe(kernel, deepcopy(arguments))
+            kernel = load()
+            outcomes = [observe(kernel, deepcopy(arguments)) for arguments, _ in runs]
         except ProgramError as error:
             message = f"{culprit} leaves an invalid program: {error.message}"
             raise Mismatch(message, error.position) from None
-        if difference := first_difference(expected, found):
-            raise Mismatch(f"{culprit} changes the outcome: {difference}")
-    return expected
+        for (_, expected), found in zip(runs, outcomes, strict=True):
+            if difference := first_difference(expected, found):
+                raise Mismatch(f"{culprit} changes the outcome: {difference}")
+
+
+def _contents(module: ModuleOp) -> list[object]:
+    """All that a pass can change. Ops, blocks and values compare by identity."""
+    from ..dialects.walks import ops_in
+
+    return [
+        (
+            (op, op.parent, op.location, dict(op.properties), dict(op.attributes)),
+            [(value, value.type) for value in (*op.operands, *op.results)],
+            [block.args for region in op.regions for block in region.blocks],
+        )
+        for op in ops_in(module)
+    ]

@@ -50,8 +50,9 @@ def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
 
 
 class OracleEngine:
-    def __init__(self, source: Source) -> None:
-        module = parse(source)
+    def __init__(self, source: Source, module: ModuleOp | None = None) -> None:
+        """A verified `module` stands in for the source's text."""
+        module = parse(source) if module is None else module
         self.signature, self._run = (_load_kernel if holds_pto(module) else _load)(module, source)
         self._blocks = source.blocks
         self._running: set[Event] = set()

@@ -59,8 +59,11 @@ def case_names(form: str) -> Iterator[str]:
         yield from (f"{suite}.{number}" for number in range(counts[FORMS.index(form)]))
 
 
-def generate(name: str, seed: int = 0) -> Case:
-    """`name` is a suite's, a dot and any whole number, as in `mx.random.99999`."""
+def generate(name: str, seed: int = 0, generator: Generator | None = None) -> Case:
+    """`name` is a suite's, a dot and any whole number, as in `mx.random.99999`.
+
+    A suite that is not in the corpus comes with its `generator`.
+    """
     suite, _, number = name.rpartition(".")
     rng = np.random.default_rng([seed, crc32(suite.encode()), int(number)])
-    return SUITES[suite].generator(int(number), rng)
+    return (generator or SUITES[suite].generator)(int(number), rng)

@@ -1,6 +1,7 @@
 """Programs of `ace` ops: products, their panels and epilogues, and chains of instructions."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -164,10 +165,15 @@ class _Chain(Program):
 
 def instructions(number: int, rng: Rng) -> Case:
     """Rows from all over the table, in a random order. Each may take earlier results."""
-    table, p = list(INSTRUCTIONS.values()), _Chain(rng)
+    table = list(INSTRUCTIONS.values())
     stride = -(-len(table) // _CHAIN)
     chosen = table[(7 + 4 * number) % stride :: stride]
+    return chain_of([chosen[at] for at in map(int, rng.permutation(len(chosen)))], rng)
+
+
+def chain_of(chosen: Sequence[Instruction], rng: Rng) -> Case:
+    p = _Chain(rng)
     with p.region(f"det.parallel {p.case} < {p.cases}"):
-        for at in map(int, rng.permutation(len(chosen))):
-            p.run(chosen[at])
+        for instruction in chosen:
+            p.run(instruction)
     return Case(p.function(), p.calls(1, c=3))

@@ -13,7 +13,6 @@ from .lanes import TYPES
 _ELEMENTS = ("f32", "f32", "f32", "f64", "i8", "i16", "i32", "i64")
 _ONLY_IN_DET = ("fma", "sqrt", "absf", *det.ELEMENTARY)
 _COMMON = ("addf", "subf", "mulf", "addi", "muli")
-_STEPS = 16
 
 
 def _element(value: Named) -> str:
@@ -164,7 +163,7 @@ class _Expressions(Program):
         return value
 
 
-def expressions(number: int, rng: Rng) -> Case:
+def expressions(number: int, rng: Rng, steps: int = 16) -> Case:
     lanes = in_turn(number, (None, 8, None, 5, None, 16, 2, None, 33))
     p = _Expressions(rng, lanes)
     first = p.array("mn", "f32", "memref")
@@ -175,7 +174,7 @@ def expressions(number: int, rng: Rng) -> Case:
     with p.region(f"det.parallel {p.row} < {rows}, {strip} < {strips if lanes else columns}"):
         p.column = p.typed(f"det.muli {strip}, {width} :", "index") if lanes else strip
         p.known["f32"].append(p.define(f"det.load {p.place(first, 'f32')}", p.of("f32")))
-        for _ in range(_STEPS):
+        for _ in range(steps):
             p.step(pick(rng, elements))
         for value in p.unused:
             buffer = p.array("mn", _element(value), "memref")

@@ -1,5 +1,7 @@
 """Random kernels of vector ops."""
 
+from collections.abc import Sequence
+
 from ..cases import EITHER, Call, Case, Rng, in_turn, pick
 from ..data import random_bits
 from .vector_cases import CASES
@@ -12,7 +14,10 @@ def vectors(number: int, rng: Rng) -> Case:
     """Ops from all over the table, each with a random type, mode and layout."""
     ops = list(CASES)
     stride = -(-len(ops) // _OPS_IN_A_KERNEL)
-    chosen = ops[in_turn(number, range(stride)) :: stride]
+    return kernel_of(ops[in_turn(number, range(stride)) :: stride], rng)
+
+
+def kernel_of(chosen: Sequence[str], rng: Rng) -> Case:
     trials = [pick(rng, CASES[op]) for op in chosen]
     target = pick(rng, trials).target
     k = VectorKernel(target, rng)

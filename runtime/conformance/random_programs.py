@@ -1,0 +1,130 @@
+"""Holds each pass and then compiled code against the oracle, on small random programs."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import partial
+from typing import Any, NamedTuple
+
+from ...backends.host import host_target, portable_target
+from ...dialects.ace_isa import INSTRUCTIONS
+from ...dialects.diagnostics import KernelWarning
+from ...passes.pipelines import cpu_passes
+from ..checking import (
+    Mismatch,
+    Outcome,
+    first_difference,
+    flatten_pointers,
+    hold_passes_to,
+    observe,
+)
+from ..engine import load_engine
+from ..frontend import parse
+from ..kernel import Kernel
+from ..oracle import OracleEngine
+from .corpus import ace, generate, mx, trit
+from .corpus.cases import Case, Generator, Rng, pick
+from .corpus.det import expressions, indices
+from .corpus.pto import vectors
+from .corpus.pto.vector_cases import CASES
+from .guard_pages import GuardedArguments, guarded_backend
+from .memory import arrays_in
+from .trial import source_for
+
+_THROUGH_TEXT_ONE_IN = 16
+
+
+def _instructions(_: int, rng: Rng) -> Case:
+    return ace.chain_of([pick(rng, list(INSTRUCTIONS.values())) for _ in range(2)], rng)
+
+
+def _vector_ops(_: int, rng: Rng) -> Case:
+    return vectors.kernel_of([pick(rng, list(CASES)) for _ in range(2)], rng)
+
+
+class Share(NamedTuple):
+    generator: Generator
+    programs: int
+    """In each round. Those that are quick to check get more."""
+    calls: int = 1
+    """How many the oracle runs again after each pass, which is slow for a lowered matmul."""
+
+
+SHARES = {
+    "mx.chains": Share(mx.chains, 1),
+    "ace.pairs": Share(_instructions, 4),
+    "pto.pairs": Share(_vector_ops, 4),
+    "trit.chains": Share(trit.chains, 1),
+    "det.expressions": Share(partial(expressions.expressions, steps=2), 15),
+    "det.indices": Share(indices.copies, 75, calls=3),
+}
+
+
+class Verdict(NamedTuple):
+    digest: str
+    """Of the program's text."""
+    results: int = 0
+    faults: int = 0
+    """These two count the calls that were compared, by how they ended."""
+    divergence: str = ""
+
+
+def names_in(round: int) -> list[str]:
+    return [
+        f"{suite}.{round * programs + number}"
+        for suite, (_, programs) in SHARES.items()
+        for number in range(programs)
+    ]
+
+
+def _share_of(name: str) -> Share:
+    return SHARES[name.rpartition(".")[0]]
+
+
+def random_program(name: str) -> Case:
+    return generate(name, generator=_share_of(name).generator)
+
+
+def _is_defined(outcome: Outcome) -> bool:
+    """Only the oracle finds a race, and whether memory runs out depends on the back end."""
+    return not (outcome.fault and outcome.fault.kind in ("race", "memory"))
+
+
+def _cost(run: tuple[Sequence[Any], Outcome]) -> tuple[bool, int]:
+    """Small calls come first, unless they fault or have an empty array, and so may do little."""
+    arguments, outcome = run
+    sizes = [array.size for each in arguments for array in arrays_in(each)]
+    return 0 in sizes or outcome.fault is not None, sum(sizes)
+
+
+def check_program(name: str, *, portable: bool = False, guard_heap: bool = False) -> Verdict:
+    """Arguments always lie between guard pages, so a stray access ends the process."""
+    case, target = random_program(name), portable_target() if portable else host_target()
+    digest, source = hashlib.sha256(case.text.encode()).hexdigest()[:16], source_for(case)
+    module = parse(source)
+    oracle = Kernel(OracleEngine(source, module.clone()))
+    if guard_heap:
+        engine = load_engine(source, guarded_backend(target))
+    else:
+        engine = GuardedArguments(load_engine(source, "cpu-portable" if portable else "cpu"))
+    with warnings.catch_warnings(action="ignore", category=KernelWarning):
+        calls = [flatten_pointers(oracle, call.arguments) for call in case.calls]
+        runs = [(arguments, observe(oracle, deepcopy(arguments))) for arguments in calls]
+        found = [observe(Kernel(engine), deepcopy(arguments)) for arguments in calls]
+        defined = [run for run in runs if _is_defined(run[1])]
+        try:
+            hold_passes_to(
+                sorted(defined, key=_cost)[: _share_of(name).calls],
+                source,
+                module,
+                cpu_passes(target.machine),
+                through_text=int(digest, 16) % _THROUGH_TEXT_ONE_IN == 0,
+            )
+        except Mismatch as mismatch:
+            return Verdict(digest, divergence=mismatch.message)
+    for number, ((_, expected), outcome) in enumerate(zip(runs, found, strict=True)):
+        if _is_defined(expected) and (difference := first_difference(expected, outcome)):
+            return Verdict(digest, divergence=f"call {number} of compiled code: {difference}")
+    faults = sum(expected.fault is not None for _, expected in defined)
+    return Verdict(digest, len(defined) - faults, faults)
