@@ -73,7 +73,7 @@ class Verdict(NamedTuple):
 def names_in(round: int) -> list[str]:
     return [
         f"{suite}.{round * programs + number}"
-        for suite, (_, programs) in SHARES.items()
+        for suite, (_, programs, _) in SHARES.items()
         for number in range(programs)
     ]
 
