@@ -11,6 +11,7 @@ from ..contraction.arithmetic import Arithmetic, RhsReader, Site, settled
 from ..exact import flushed
 from ..shuffles import concatenated
 from ..value import Value
+from .limbs import Limbs
 from .operands import Product, Side
 from .voting import ballots, from_any_item
 
@@ -36,7 +37,9 @@ class GeneralProduct:
 
     def build(self, *, only_where_nan: bool) -> None:
         b, product, arithmetic = self.b, self._product, self._arithmetic
-        count = _TILES_TO_CHECK if only_where_nan else 1
+        # Ordinary E5M2 leaves many tiles to redo, which few groups would share unevenly.
+        is_rare = only_where_nan and all(Limbs(side).keeps_all_bits for side in product.sides)
+        count = _TILES_TO_CHECK if is_rare else 1
         tiles_across = product.columns.ceil_div(_TILE)
         groups = [product.batches, product.rows.ceil_div(_TILE * count), tiles_across]
         shared = [

@@ -44,6 +44,10 @@ class Limbs:
     def kept_bits(self) -> int:
         return min(self._bits, 8 * self.count)
 
+    @property
+    def keeps_all_bits(self) -> bool:
+        return self.kept_bits == self._bits
+
     def is_unsigned(self, limb: int) -> bool:
         element = self.side.element
         return limb < self.count - 1 or not (isinstance(element, FloatFormat) or element.signed)

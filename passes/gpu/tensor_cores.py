@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import MemRefType, f32, i32
+from xdsl.dialects.builtin import f32, i32
 
 from ...dialects.det import SUBGROUP_SIZE
 from ...dialects.storage import shape_of
@@ -28,7 +28,9 @@ class _Seat(NamedTuple):
     firsts: Sequence[Value]
     """Its subgroup's first lines within the tile."""
     lane: Value
-    staged: Sequence[Value]
+    words: Sequence[Value]
+    """Two stages of each side, in the group's memory."""
+    scales: Sequence[Value]
 
     def own(self, side: int) -> Value:
         """Its first line within a square."""
@@ -46,28 +48,31 @@ class TensorCoreProduct:
     def build(self) -> None:
         b, product, sides, lines = self.b, self._product, self._sides, self._tiling.lines
         groups, items = [product.batches, *sides.tiles], [SUBGROUPS, SUBGROUPS, SUBGROUP_SIZE]
-        shared = [MemRefType(i32, [2, *shape_of(each.ssa)[1:]]) for each in sides.buffers]
+        sources = [*sides.words, *([sides.scales] * 2 if sides.scales else [])]
+        shared = [b.buffer_type(each.element, [2, *shape_of(each.ssa)[1:]]) for each in sources]
         shared += [ballots(_ITEMS)] if sides.has_common_scales else []
         with b.launch(groups, items, shared) as ((batch, *tiles), (*subgroup, lane), buffers):
             firsts = [each * (lines // SUBGROUPS) for each in subgroup]
-            seat = _Seat(batch, tiles, firsts, lane, buffers[:2])
-            self._fetch(seat, b.index(0))
+            seat = _Seat(batch, tiles, firsts, lane, buffers[:2], buffers[2:4])
             if not sides.has_common_scales:
-                self._multiply(seat, by_block=product.result.element == f32)
+                self._multiply(seat, by_block=sides.scales is not None)
                 return
             assert lines == _ITEMS
             item = (subgroup[0] * SUBGROUPS + subgroup[1]) * SUBGROUP_SIZE + lane
             row, column = (sides.common_scale(at, batch, tiles[at] * lines + item) for at in (0, 1))
             b.branch(
-                from_any_item(row.compare("uno", column), item, buffers[2]).ne(0),
+                from_any_item(row.compare("uno", column), item, buffers[-1]).ne(0),
                 partial(self._multiply, seat, by_block=True),
                 partial(self._multiply, seat, by_block=False),
             )
 
-    def _fetch(self, seat: _Seat, stage: Value) -> None:
-        for side, (source, target) in enumerate(zip(self._sides.buffers, seat.staged, strict=True)):
-            start = self._sides.first_stage(side, seat.batch, seat.tiles[side])
-            self.b.group_load(source, [start + stage, 0, 0], target, [stage % 2])
+    def _fetch(self, seat: _Seat, stage: Value, with_scales: bool) -> None:
+        b, sides = self.b, self._sides
+        for side in range(2):
+            words, scales = sides.first_stages(side, seat.batch, seat.tiles[side])
+            b.group_load(sides.words[side], [words + stage, 0, 0], seat.words[side], [stage % 2])
+            if with_scales and sides.scales:
+                b.group_load(sides.scales, [scales + stage, 0, 0], seat.scales[side], [stage % 2])
 
     def _multiply(self, seat: _Seat, *, by_block: bool) -> None:
         """Unless it is scaled `by_block`, the whole depth is one integer sum."""
@@ -78,9 +83,10 @@ class TensorCoreProduct:
                 return self._fold_block(seat, (stage % 2, block), sums)
 
             b.barrier()
-            b.branch(stage + 1 < stages, lambda: self._fetch(seat, stage + 1))
+            b.branch(stage + 1 < stages, lambda: self._fetch(seat, stage + 1, by_block))
             return b.fold(tiling.stage_blocks, sums, run_block, unroll=True)
 
+        self._fetch(seat, b.index(0), by_block)
         zeros = b.constant(0, f32 if by_block else i32).spread(4)
         self._store(seat, b.fold(stages, [zeros] * (2 * tiling.squares**2), run_stage))
 
@@ -91,15 +97,15 @@ class TensorCoreProduct:
 
         def read(side: int, square: int) -> tuple[list[Value], Value | None]:
             line, count = seat.firsts[side] + square * SQUARE, sides.limbs[side].count
-            load, word = partial(b.load, seat.staged[side], *place), line * LINE_WORDS
+            word = line * LINE_WORDS + seat.lane * 4
             limbs = [
-                load(word + seat.lane * 4 + sides.limb_start(limb), lanes=4)
+                b.load(seat.words[side], *place, word + sides.limb_start(limb), lanes=4)
                 for limb in range(count)
             ]
             if sums[0].element == i32:
                 return limbs, None
-            word = line + seat.own(side) + sides.limb_start(count)
-            return limbs, load(word, lanes=(2, 4)[side]).bits_as(f32)
+            own = line + seat.own(side)
+            return limbs, b.load(seat.scales[side], *place, own, lanes=(2, 4)[side])
 
         across = [read(1, square) for square in range(self._tiling.squares)]
         for square in range(self._tiling.squares):

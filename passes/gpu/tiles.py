@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import f32, i32
+from xdsl.ir import Attribute
 
 from ...dialects.det import SUBGROUP_SIZE
 from ..overwriting import overwritten
@@ -41,7 +42,7 @@ class Tiling(NamedTuple):
 
 
 _ONE_LIMB = Tiling(4, 4)
-_SEVERAL_LIMBS = Tiling(2, 2)
+_SEVERAL_LIMBS = Tiling(2, 4)
 
 
 class PackedSides:
@@ -55,8 +56,15 @@ class PackedSides:
         self.stages = product.blocks.ceil_div(tiling.stage_blocks).max(1)
         self.tiles = [lines.ceil_div(tiling.lines) for lines in (product.rows, product.columns)]
         self._commons = self._survey() if all(map(can_fold, product.sides)) else None
-        self.buffers = [self._allocate(side) for side in range(2)]
-        """[stages of all tiles, blocks, words]"""
+        self.words = [
+            self._allocate(tiles, self.limb_start(limbs.count), i32)
+            for tiles, limbs in zip(self.tiles, self.limbs, strict=True)
+        ]
+        """For each side, [stages of all its tiles, blocks, words]."""
+        self.scales = None
+        """[stages of all tiles, blocks, lines]"""
+        if product.op.lhs.scale is not None:
+            self.scales = self._allocate(self.tiles[0] + self.tiles[1], tiling.lines, f32)
         groups = [product.batches, self.tiles[0] + self.tiles[1], self.stages]
         items = [tiling.lines // 2 * tiling.stage_blocks]
         with self.b.launch(groups, items) as ((batch, tile, stage), (item,), _):
@@ -72,11 +80,13 @@ class PackedSides:
         first = self.tiles[0] * (side * self.tiling.lines)
         return self.b.load(self._commons, batch, first + line, lanes=lanes)
 
-    def first_stage(self, side: int, batch: Value, tile: Value | int) -> Value:
-        return (batch * self.tiles[side] + tile) * self.stages
+    def first_stages(self, side: int, batch: Value, tile: Value) -> tuple[Value, Value]:
+        """Of a tile, among its side's `words` and among the `scales`."""
+        among_all = batch * (self.tiles[0] + self.tiles[1]) + self.tiles[0] * side + tile
+        return (batch * self.tiles[side] + tile) * self.stages, among_all * self.stages
 
     def limb_start(self, limb: int) -> int:
-        """The words of a packed block are its limbs, line after line, and then any scales."""
+        """The words of a packed block are its limbs, line after line."""
         return limb * self.tiling.lines * LINE_WORDS
 
     def _on_its_side(self, tile: Value, work: Callable[[int, Value], None]) -> None:
@@ -87,7 +97,7 @@ class PackedSides:
     def _survey(self) -> Value:
         b, product, lines = self.b, self._product, self.tiling.lines
         tiles = self.tiles[0] + self.tiles[1]
-        found = overwritten(b.alloc(product.result.element, [product.batches, tiles * lines]))
+        found = overwritten(b.alloc(f32, [product.batches, tiles * lines]))
         groups, items = [product.batches, tiles, lines // LINES_EACH], [LINES_EACH, SUBGROUP_SIZE]
         with b.launch(groups, items, [GATHERED]) as ((batch, tile, part), (y, x), (gathered,)):
             line = part * LINES_EACH + y
@@ -108,15 +118,13 @@ class PackedSides:
             b.branch(x.eq(0), decide)
         return found
 
-    def _allocate(self, side: int) -> Value:
-        limbs = self.limbs[side]
-        words = self.limb_start(limbs.count) + (self.tiling.lines if limbs.side.factor.scale else 0)
-        stages = self.first_stage(side, self._product.batches, 0)
-        return overwritten(self.b.alloc(i32, [stages, self.tiling.stage_blocks, words]))
+    def _allocate(self, tiles: Value, length: int, element: Attribute) -> Value:
+        stages = self._product.batches * tiles * self.stages
+        return overwritten(self.b.alloc(element, [stages, self.tiling.stage_blocks, length]))
 
     def _pack(self, batch: Value, stage: Value, item: Value, side: int, tile: Value) -> None:
         """An item takes a block of two lines."""
-        b, limbs, packed = self.b, self.limbs[side], self.buffers[side]
+        b, limbs, packed = self.b, self.limbs[side], self.words[side]
         lines, blocks = self.tiling.lines, self.tiling.stage_blocks
         # Neighbouring items should read neighbouring bytes.
         pair, block = item // blocks, item % blocks
@@ -130,14 +138,14 @@ class PackedSides:
         (first, first_scale), (second, second_scale) = (
             read(tile * lines + pair * 2 + line) for line in range(2)
         )
-        place = self.first_stage(side, batch, tile) + stage, block
+        in_words, in_scales = (each + stage for each in self.first_stages(side, batch, tile))
         for limb, both in enumerate(zip(first, second, strict=True)):
             upper, lower = (_padded(each).bits_as(i32) for each in both)
             start = self.limb_start(limb) + pair * (2 * LINE_WORDS)
-            b.store(upper.shuffle(_WORD_ORDERS[side], lower), packed, *place, start)
-        if first_scale and second_scale:
-            both = concatenated([first_scale, second_scale]).bits_as(i32)
-            b.store(both, packed, *place, self.limb_start(limbs.count) + pair * 2)
+            b.store(upper.shuffle(_WORD_ORDERS[side], lower), packed, in_words, block, start)
+        if self.scales and first_scale and second_scale:
+            both = concatenated([first_scale, second_scale])
+            b.store(both, self.scales, in_scales, block, pair * 2)
 
 
 def _padded(limb: Value) -> Value:

@@ -7,7 +7,8 @@ import ctypes
 import os
 from array import array
 from collections.abc import Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from importlib import import_module
 from threading import RLock
 from typing import Any
@@ -24,18 +25,20 @@ _STREAM = 0
 _POISON = 0xA5
 _KEPT_SHARE = 8
 """Up to one part in so many of the device's memory is kept for reuse once it is freed."""
+_SPARE_BLOCKS = 16
+"""The latest to be freed stay with us, since the driver takes microseconds to hand one out."""
 
 
 class Block:
     """Device memory, which is freed after the work that is queued by then."""
 
-    __slots__ = ("_device", "address")
+    __slots__ = ("_device", "_size", "address")
 
-    def __init__(self, device: Device, address: int) -> None:
-        self._device, self.address = device, address
+    def __init__(self, device: Device, size: int, address: int) -> None:
+        self._device, self._size, self.address = device, size, address
 
     def __del__(self) -> None:
-        self._device.free(self.address)
+        self._device.free(self._size, self.address)
 
 
 class Device:
@@ -53,11 +56,18 @@ class Device:
             )
         )
         self.platform = _supported(name, tuple(capability), self._call(cu.cuDriverGetVersion))
-        self._context, self._process = self._call(cu.cuDevicePrimaryCtxRetain, handle), os.getpid()
+        self._context, self._is_forked = self._call(cu.cuDevicePrimaryCtxRetain, handle), False
+        os.register_at_fork(after_in_child=partial(setattr, self, "_is_forked", True))
+        self._spare: list[tuple[int, int]] = []
+        """Sizes and addresses. Any thread may change it, by one operation at a time."""
         self.lock = RLock()
         """Calls take turns, since they share the status."""
         with self:
-            self._pool = self._new_pool(self._call(cu.cuDeviceTotalMem, handle) // _KEPT_SHARE)
+            kept_bytes = self._call(cu.cuDeviceTotalMem, handle) // _KEPT_SHARE
+            self._pool, self._largest_spare = (
+                self._new_pool(kept_bytes),
+                kept_bytes // _SPARE_BLOCKS,
+            )
             flags = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
             self._side_stream = self._call(cu.cuStreamCreate, flags)
             self.status_address = int(self._call(cu.cuMemAlloc, 8 * (ALARM + 1)))
@@ -84,7 +94,7 @@ class Device:
         return pool
 
     def __enter__(self) -> Device:
-        if os.getpid() != self._process:
+        if self._is_forked:
             message = "expected the process that started CUDA, found a fork of it; use spawn"
             raise BackendFault(Failure.MISSING_DRIVER, message)
         self._call(self._cu.cuCtxPushCurrent, self._context)
@@ -95,6 +105,23 @@ class Device:
 
     def allocate(self, size: int, *, cleared: bool = False) -> Block | None:
         """`None` if there is no room."""
+        if (address := self._take_spare(size) or self._take_from_pool(size)) is None:
+            self._give_back(keeping=0)
+            if (address := self._take_from_pool(size)) is None:
+                return None
+        if cleared or "T81_POISON_MEMORY" in os.environ:
+            self._call(self._cu.cuMemsetD8Async, address, 0 if cleared else _POISON, size, _STREAM)
+        return Block(self, size, address)
+
+    def _take_spare(self, size: int) -> int | None:
+        for spare in self._spare[::-1]:
+            if spare[0] == size:
+                with suppress(ValueError):
+                    self._spare.remove(spare)
+                    return spare[1]
+        return None
+
+    def _take_from_pool(self, size: int) -> int | None:
         if size > MAX_BUFFER_BYTES:
             return None
         error, address = self._cu.cuMemAllocFromPoolAsync(size or 1, self._pool, _STREAM)
@@ -102,13 +129,23 @@ class Device:
             return None
         if error:
             raise BackendFault(Failure.TIMEOUT, f"expected device memory, found {error.name}")
-        if cleared or "T81_POISON_MEMORY" in os.environ:
-            self._call(self._cu.cuMemsetD8Async, address, 0 if cleared else _POISON, size, _STREAM)
-        return Block(self, int(address))
+        return int(address)
 
-    def free(self, address: int, process: Any = os.getpid) -> None:
+    def free(self, size: int, address: int) -> None:
         """From any thread and at any time, so it reports nothing."""
-        if process() == self._process and not self._cu.cuCtxPushCurrent(self._context)[0]:
+        if size > self._largest_spare:
+            self._free_in_pool(address)
+            return
+        self._spare.append((size, address))
+        self._give_back(keeping=_SPARE_BLOCKS)
+
+    def _give_back(self, keeping: int) -> None:
+        while len(self._spare) > keeping:
+            with suppress(IndexError):
+                self._free_in_pool(self._spare.pop(0)[1])
+
+    def _free_in_pool(self, address: int) -> None:
+        if not self._is_forked and not self._cu.cuCtxPushCurrent(self._context)[0]:
             self._cu.cuMemFreeAsync(address, _STREAM)
             self._cu.cuCtxPopCurrent()
 
@@ -130,7 +167,7 @@ class Device:
         return module, functions
 
     def unload(self, module: Any) -> None:
-        if os.getpid() == self._process and not self._cu.cuCtxPushCurrent(self._context)[0]:
+        if not self._is_forked and not self._cu.cuCtxPushCurrent(self._context)[0]:
             self._cu.cuModuleUnload(module)
             self._cu.cuCtxPopCurrent()
 

@@ -69,7 +69,7 @@ class GuardedEngine:
         for family, op in semantics.families.items():
             if family not in backend.families:
                 expected = f"an op of {', '.join(backend.families)}, which {backend.name} takes"
-                message = f"expected {expected}, found {op.name}"
+                message = f"expected {expected}, found {op.name}, of {family}"
                 raise BackendFault(Failure.FAILED_COMPILATION, message, op.position)
 
     def _load(self) -> Engine:

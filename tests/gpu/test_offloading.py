@@ -45,11 +45,17 @@ def install(monkeypatch):
     the_device.cache_clear()
 
 
+def in_use(driver):
+    """A request that finds no room makes the device give back its spare blocks."""
+    assert the_device().allocate(driver.room + 1) is None
+    return driver.blocks
+
+
 def test_a_call_launches_downloads_and_frees(install):
     driver, x, y = install(FakeDriver()), np.ones(700, np.float32), np.arange(3, dtype=np.float32)
     results = compile(PROGRAM, "cuda")(x, y, 2)
     assert_same_bits(results, (np.zeros(2, np.float32), y, np.int64(700)))
-    assert (driver.launches, driver.blocks) == ([(3, 256)] * 2, {})
+    assert (driver.launches, in_use(driver)) == ([(3, 256)] * 2, {})
 
 
 def test_results_stay_with_arguments_on_the_device(install):
@@ -59,7 +65,7 @@ def test_results_stay_with_arguments_on_the_device(install):
     assert same.address != given.address
     assert_same_bits((new.to_host(), mx.to_host(same)), (np.zeros(2, np.float32), y))
     del new, same, given
-    assert driver.blocks == {}
+    assert in_use(driver) == {}
 
 
 def test_a_full_device_is_a_memory_fault(install):
@@ -67,7 +73,7 @@ def test_a_full_device_is_a_memory_fault(install):
     with pytest.raises(Fault, match=r"host.mlir:13:3: error: expected a buffer that fits"):
         compile(PROGRAM, "cuda")(x, x, 26)
     gc.collect()
-    assert driver.blocks == {}
+    assert in_use(driver) == {}
 
 
 @pytest.mark.parametrize(
