@@ -57,6 +57,11 @@ class Fault(Diagnostic):
         self.args = (kind, message)
 
 
+def beyond_numpy(shape: Iterable[int]) -> Fault:
+    """Even an empty array must have other sizes whose product NumPy can count."""
+    return Fault("memory", f"expected a shape that an array can have, found {list(shape)}")
+
+
 class KernelWarning(UserWarning):
     """A run gave a result that real hardware might not. Reads `file:line:column: warning: …`."""
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..dialects.diagnostics import MAX_BUFFER_BYTES, Fault
+from ..dialects.diagnostics import MAX_BUFFER_BYTES, Fault, beyond_numpy
 from ..dialects.values import Stored
 from .races import Place
 
@@ -23,9 +23,7 @@ class Buffer(NamedTuple):
         try:
             return self.elements.reshape(self.shape)
         except ValueError:
-            # Even an empty array must have other sizes whose product NumPy can count.
-            message = f"expected a shape that an array can have, found {list(self.shape)}"
-            raise Fault("memory", message) from None
+            raise beyond_numpy(self.shape) from None
 
 
 def as_tensor(array: NDArray[Any]) -> Stored:

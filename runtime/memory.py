@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from ..dialects.diagnostics import beyond_numpy
 from ..dialects.values import Stored
 from .cuda.array import DeviceArray
 
@@ -86,7 +87,10 @@ class Allocations(dict[int, Allocation]):
             "typestr": typestr,
             "version": 3,
         }
-        array = np.asarray(_Window(interface, self[owner] if owner else None))
+        try:
+            array = np.asarray(_Window(interface, self[owner] if owner else None))
+        except ValueError:
+            raise beyond_numpy(shape) from None
         if is_shared:
             array = array.copy()
             array.flags.writeable = not frozen
