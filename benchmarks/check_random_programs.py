@@ -33,6 +33,7 @@ def prepare_process() -> None:
     # No program comes twice, so a cache would only fill the disk.
     os.environ["T81_CACHE_DIR"] = os.devnull
     gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def timed_check(name: str, **options: bool) -> tuple[Verdict, float]:

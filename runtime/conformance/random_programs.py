@@ -98,11 +98,16 @@ def _cost(run: tuple[Sequence[Any], Outcome]) -> tuple[bool, int]:
     return 0 in sizes or outcome.fault is not None, sum(sizes)
 
 
-def check_program(name: str, *, portable: bool = False, guard_heap: bool = False) -> Verdict:
+def check_program(name: str, **options: bool) -> Verdict:
+    return check_case(random_program(name), _share_of(name).calls, **options)
+
+
+def check_case(
+    case: Case, calls_after_a_pass: int, *, portable: bool = False, guard_heap: bool = False
+) -> Verdict:
     """Arguments always lie between guard pages, so a stray access ends the process."""
-    case, target = random_program(name), portable_target() if portable else host_target()
-    digest, source = hashlib.sha256(case.text.encode()).hexdigest()[:16], source_for(case)
-    module = parse(source)
+    source, target = source_for(case), portable_target() if portable else host_target()
+    digest, module = hashlib.sha256(case.text.encode()).hexdigest()[:16], parse(source)
     oracle = Kernel(OracleEngine(source, module.clone()))
     if guard_heap:
         engine = load_engine(source, guarded_backend(target))
@@ -112,15 +117,12 @@ def check_program(name: str, *, portable: bool = False, guard_heap: bool = False
         calls = [flatten_pointers(oracle, call.arguments) for call in case.calls]
         runs = [(arguments, observe(oracle, deepcopy(arguments))) for arguments in calls]
         found = [observe(Kernel(engine), deepcopy(arguments)) for arguments in calls]
-        defined = [run for run in runs if _is_defined(run[1])]
+    defined = [run for run in runs if _is_defined(run[1])]
+    if chosen := sorted(defined, key=_cost)[:calls_after_a_pass]:
+        through_text = int(digest, 16) % _THROUGH_TEXT_ONE_IN == 0
+        passes = cpu_passes(target.machine)
         try:
-            hold_passes_to(
-                sorted(defined, key=_cost)[: _share_of(name).calls],
-                source,
-                module,
-                cpu_passes(target.machine),
-                through_text=int(digest, 16) % _THROUGH_TEXT_ONE_IN == 0,
-            )
+            hold_passes_to(chosen, source, module, passes, through_text=through_text)
         except Mismatch as mismatch:
             return Verdict(digest, divergence=mismatch.message)
     for number, ((_, expected), outcome) in enumerate(zip(runs, found, strict=True)):
