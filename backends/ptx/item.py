@@ -64,11 +64,22 @@ class ItemEmitter(FunctionEmitter):
     def _read(self, b: IRBuilder, field: Status) -> IRValue:
         return b.load_atomic(self._status(b, field), "monotonic", 8, typ=I64)
 
+    def _follows_a_fault(self, b: IRBuilder) -> IRValue:
+        """Whether an earlier launch has faulted."""
+        faulted, own = self._read(b, Status.SERIAL), load_word(b, self.context, Parameter.SERIAL)
+        return b.icmp_unsigned("<", b.sub(faulted, I64(1)), b.sub(own, I64(1)))
+
+    def leave_after_a_fault(self) -> None:
+        """The launch that faulted has left buffers unfilled. A call's first need not ask."""
+        b = self.b
+        is_later = b.icmp_unsigned(">", load_word(b, self.context, Parameter.SERIAL), I64(1))
+        with b.if_then(is_later), b.if_then(self._follows_a_fault(b), likely=False):
+            b.ret_void()
+
     def _still_counts(self, b: IRBuilder) -> IRValue:
         """Whether nothing that comes before this item has faulted."""
-        faulted, own = self._read(b, Status.SERIAL), load_word(b, self.context, Parameter.SERIAL)
-        is_first = b.icmp_unsigned(">=", b.sub(faulted, I64(1)), b.sub(own, I64(1)))
-        return b.and_(is_first, b.icmp_unsigned("<=", self._read(b, Status.RANK), self._rank(b)))
+        is_first = b.icmp_unsigned("<=", self._read(b, Status.RANK), self._rank(b))
+        return b.and_(is_first, b.not_(self._follows_a_fault(b)))
 
     def poll(self, op: Operation) -> None:
         b = self.b

@@ -71,6 +71,7 @@ class DeviceEmitter(ModuleEmitter):
         function.attributes = FunctionAttributes([f'"nvvm.reqntid"="{op.group_size}"'])
         function.args[0].attributes = _Verbatim(f"byval({record})", "align 8")
         f = ItemEmitter(self, function)
+        f.leave_after_a_fault()
         f.bind(parameters.values, _unpack(f, parameters))
         for constant in parameters.constants:
             assert isinstance(constant, det.ConstantOp)
