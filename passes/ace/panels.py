@@ -55,6 +55,8 @@ def _pack_rows(b: Builder, matrices: Value, panels: Value) -> None:
     batches, count, _ = b.shape(panels)
     squares = b.dim(matrices, 2).ceil_div(length)
     with (
+        # With no depth, it may have 2⁴⁰ rows.
+        b.loop(squares.min(1)),
         b.parallel(batches, count) as (batch, panel),
         b.loop(squares) as square,
         b.loop(TILE_SIZE // BLOCK_OPERANDS) as half,
@@ -94,6 +96,7 @@ def _pack_scales(b: Builder, scales: Value, panels: Value, *, along_rows: bool) 
     order = 1 if along_rows else -1
     lanes, blocks = b.shape(scales)[1:][::order]
     with (
+        b.loop(blocks.min(1)),
         b.parallel(batches, count) as (batch, panel),
         b.loop(blocks) as block,
         b.loop(TILE_SIZE) as position,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.dialects.builtin import IntegerType, f32, i16, i32
+from xdsl.ir import SSAValue
 
 from ...dialects import det
 from ...dialects.formats import I2
@@ -12,7 +13,7 @@ from ...dialects.storage import shape_of
 from ...dialects.trit_packings import CANONICAL
 from ..builder import Builder, Index
 from ..codes import decode, pack_codes, unpack_codes
-from ..keeping import keep, keepable_arguments
+from ..keeping import keep
 from ..shuffles import transposed
 from ..value import Value
 from .arithmetic import Arithmetic, Block, RhsReader
@@ -195,10 +196,12 @@ def pack_lhs(
     return Strips(slots, demands, marks)
 
 
-def pack_rhs(b: Builder, op: det.ContractOp, arithmetic: Arithmetic, width: int) -> Panels:
-    """Packs the right side, in a `det.keep` if it comes straight from a tensor argument."""
+def pack_rhs(
+    b: Builder, arithmetic: Arithmetic, width: int, keepable: Sequence[SSAValue]
+) -> Panels:
+    """Packs the right side, in a `det.keep` if it comes straight from a `keepable` tensor."""
     buffers = [each for each in (arithmetic.rhs.codes, arithmetic.rhs.scales) if each is not None]
-    for argument in keepable_arguments(op):
+    for argument in keepable:
         if all(det.derivation(each, argument) for each in buffers):
             return Panels(*keep(b, argument, partial(_interleave, b, arithmetic, width)))
     return Panels(*_interleave(b, arithmetic, width))
@@ -209,12 +212,14 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
     count = columns.ceil_div(width)
     words = b.alloc(i32, [batches, count, blocks, arithmetic.words, width])
     scales = b.alloc(i16, [batches, count, blocks if arithmetic.rhs.scale else 0, width])
-    demands = b.alloc(i32, [batches, count])
+    # With no depth, it may have 2⁴⁰ columns, which must cost nothing.
+    has_depth = blocks.min(1)
+    demands = b.alloc(i32, [batches, count * has_depth])
     marks = residues = None
     if arithmetic.has_marks:
         marks = b.alloc(i32, [batches, count, blocks, 2])
         residues = b.alloc(i32, [batches, count, blocks, arithmetic.residue_words, width])
-    with b.parallel(batches, count) as (batch, panel):
+    with b.loop(has_depth), b.parallel(batches, count) as (batch, panel):
 
         def pack_block(number: Value, most: Value) -> list[Value]:
             def pack_column(column: Value, most: Value) -> list[Value]:
@@ -230,9 +235,9 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
                 def store_residues() -> None:
                     assert residues is not None
                     store_column(arithmetic.rhs_residues(block), residues)
-                    _add_marks(block, marks, batch, panel, number, column // (width // 2))
 
-                if block.marks is not None:
+                _add_marks(block, marks, batch, panel, number, column // (width // 2))
+                if block.residues is not None and block.marks is not None:
                     b.branch(block.marks.ne(0), store_residues)
                 if block.scale is not None:
                     upper_half = (block.scale.bits_as(i32) >> 16).resize(i16)

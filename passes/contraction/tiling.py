@@ -6,17 +6,22 @@ from functools import partial, reduce
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.ir import SSAValue
 
 from ...dialects import det
 from ..builder import Builder, Index, replace
 from ..exact import flushed
+from ..keeping import keepable_arguments
 from ..machine import Machine
 from ..machine_pass import MachinePass
 from ..overwriting import overwritten
 from ..value import Value
-from .arithmetic import RhsReader, Site, settled
+from .arithmetic import Arithmetic, RhsReader, Site, settled
 from .choice import arithmetic_for
+from .floats import DoubleSums
 from .packing import Stage, Strips, checked_sizes, grid_of, pack_lhs, pack_rhs, stretch_blocks
+from .residues import SplitSums
+from .sampling import has_dense_residues
 from .small import contract_small, is_small
 
 _SLAB_DEPTH = 4096
@@ -36,6 +41,8 @@ class DetTileAndPack(MachinePass):
     it. With very few rows, it decodes in registers instead. The innermost parallel loop is the
     register tile, for `det-vectorize-loops`. Blocks are taken in ascending order throughout.
 
+    `i32x2` gets a second nest in f64, for operands in which a sample finds many residues.
+
     A `fuse` or `wrap` whose result is one static matrix of at most 64 by 32 needs none of this,
     and becomes a register tile that reads the operands where they lie.
     """
@@ -47,7 +54,24 @@ class DetTileAndPack(MachinePass):
             if is_small(each):
                 replace(each, [contract_small(each, self.machine)])
             else:
-                replace(each, [_Nest(each, self.machine).build()])
+                replace(each, [_contract(each, self.machine)])
+
+
+def _contract(op: det.ContractOp, machine: Machine) -> Value:
+    b, arithmetic = Builder(op), arithmetic_for(op, machine)
+    batches, columns, _ = grid_of(b, arithmetic)
+    rows = checked_sizes(b, op, arithmetic.block_size)[1]
+    result = overwritten(b.alloc_as(op.result.type, (batches, rows, columns)))
+    nest = _Nest(op, arithmetic, rows, result, keepable_arguments(op))
+    if isinstance(arithmetic, SplitSums):
+        b.branch(
+            has_dense_residues(b, op),
+            lambda: _Nest(op, DoubleSums(op, machine), rows, result, ()).build(),
+            nest.build,
+        )
+    else:
+        nest.build()
+    return result
 
 
 @dataclass(frozen=True)
@@ -72,9 +96,16 @@ class _Task:
 
 
 class _Nest:
-    def __init__(self, op: det.ContractOp, machine: Machine) -> None:
-        self.op, self.b = op, Builder(op)
-        self.arithmetic = arithmetic = arithmetic_for(op, machine)
+    def __init__(
+        self,
+        op: det.ContractOp,
+        arithmetic: Arithmetic,
+        rows: Value,
+        result: Value,
+        keepable: Sequence[SSAValue],
+    ) -> None:
+        self.op, self.b, self.rows, self.result = op, result.builder, rows, result
+        self.arithmetic, machine = arithmetic, arithmetic.machine
         slot_bytes = det.element_bytes(arithmetic.slot_type)
         # A tile is two vectors wide, and as high as the registers allow.
         self.width = 2 * machine.vector_bits // (8 * slot_bytes)
@@ -88,12 +119,9 @@ class _Nest:
         self.slab_rows = max(_SLAB_BYTES // task_bytes, 1) * self.task_strips * self.height
 
         self.batches, self.columns, self.blocks = grid_of(self.b, arithmetic)
-        self.rows = checked_sizes(self.b, op, arithmetic.block_size)[1]
-        shape = self.batches, self.rows, self.columns
-        self.result = overwritten(self.b.alloc_as(op.result.type, shape))
-        self.panels = pack_rhs(self.b, op, arithmetic, self.panel_width)
+        self.panels = pack_rhs(self.b, arithmetic, self.panel_width, keepable)
 
-    def build(self) -> Value:
+    def build(self) -> None:
         b = self.b
         if self.op.start is not None:
             with b.parallel(self.batches, self.rows, self.columns) as place:
@@ -103,6 +131,8 @@ class _Nest:
                     start = (self.blocks > 0).select(flushed(start), start)
                 b.store(settled(start), self.result, *place)
         with (
+            # An empty result may have 2⁴⁰ rows.
+            b.loop(self.rows.min(self.columns).min(1)),
             b.parallel(self.batches) as (batch,),
             b.loop(self.rows.ceil_div(self.slab_rows)) as down,
             # Even a product of no depth has a slab, which writes its zeros.
@@ -114,7 +144,6 @@ class _Nest:
             origin = batch, first_row, first_block
             strips = pack_lhs(b, self.arithmetic, (self.stretch, self.height), origin, rows, blocks)
             self._run_tasks(_Slab(batch, first_row, rows, first_block, blocks, strips))
-        return self.result
 
     def _run_tasks(self, slab: _Slab) -> None:
         b, task_panels = self.b, _TASK_COLUMNS // self.panel_width
@@ -217,7 +246,7 @@ class _Nest:
         if self.arithmetic.supply is None:
             return b.constant(1, i1)
         lhs_demand = b.load(slab.strips.demands, task.first_strip + strip)
-        rhs_demand = b.load(self.panels.demands, slab.batch, task.first_panel + panel)
+        rhs_demand = b.load(self.panels.demands, slab.batch, task.first_panel + panel, clip=True)
         return lhs_demand + rhs_demand <= self.arithmetic.supply
 
     def _fold_block(

@@ -69,7 +69,8 @@ def _check_weights_once(b: Builder, argument: SSAValue, weights: Operands) -> No
         def take(row: Value, most: Value) -> list[Value]:
             return [most.apply("maxui", weights.last_byte(buffer, row))]
 
-        b.store(b.fold(weights.rows, [b.constant(0, i8)], take)[0], greatest)
+        rows = weights.rows * weights.width.min(1)
+        b.store(b.fold(rows, [b.constant(0, i8)], take)[0], greatest)
         return [greatest]
 
     # Where the padding starts depends on the activations, but the greatest last byte tells.
