@@ -6,6 +6,7 @@ from typing import NamedTuple
 from xdsl.dialects.func import CallOp
 from xdsl.ir import Operation
 
+from ..dialects.walks import ops_in
 from ..passes.det_thread_loops import counts_of
 from ..passes.indexing import Indexing
 
@@ -40,6 +41,11 @@ def index_in_bounds(dim: int) -> Check:
 def may_run_long(loop: Operation, indexing: Indexing) -> bool:
     """Whether its iterations should look at the cancel flag."""
     return _most_iterations(loop, indexing) > _POLL_ABOVE
+
+
+def may_multiply_calls(function: Operation) -> bool:
+    """Whether it should look at the cancel flag: calls that each make two need no loop to last."""
+    return sum(1 for _ in ops_in(function, CallOp)) > 1
 
 
 def _most_iterations(op: Operation, indexing: Indexing) -> float:

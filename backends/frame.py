@@ -22,7 +22,9 @@ class Context(IntEnum):
     CANCEL_ADDRESS = 6
     CANCEL = 7
     """Set this in the frame to end the run with a `cancelled` fault."""
-    SIZE = 8
+    IS_WORKER = 8
+    """Whether this is one of a run of contexts, with one for each of its `THREADS`."""
+    SIZE = 9
 
 
 class Site(NamedTuple):

@@ -13,7 +13,7 @@ from ...dialects.entry import find_entry, keep_only_reachable
 from ...dialects.locations import position_of
 from ...passes.indexing import Indexing
 from ...passes.pipelines import ace_passes
-from ..checks import Check
+from ..checks import Check, may_multiply_calls
 from ..frame import Site
 from ..lifetimes import Stack
 from ..nans import exposed_values
@@ -105,6 +105,8 @@ class ModuleEmitter:
         with f.lines.indented():
             returned = op.body.block.last_op
             assert returned is not None
+            if may_multiply_calls(op):
+                f.poll(op)
             f.assign(returned.operands, [name for _, name in results], f.emit_block(op.body.block))
             f.lines.add("return T81_OK;")
         f.lines.add("}", "")

@@ -11,7 +11,7 @@ from ...dialects.locations import position_of
 from ..checks import NOT_CANCELLED, Check
 from ..frame import Context, Site
 from ..lifetimes import last_uses
-from .support import load_word, stack_slot, word
+from .support import stack_slot, word
 from .untyped import IRBuilder, IRType, IRValue, ir
 from .values import I1, I64, NULL, POINTER, Flat, owners, split
 
@@ -35,6 +35,7 @@ class FunctionEmitter:
         self._outer_blocks: list[IRValue] = []
         self._known: list[dict[Hashable, IRValue]] = [{}]
         self._owner_slots: dict[SSAValue, list[IRValue]] = {}
+        self._passing_slots: dict[str, IRValue] = {}
         self._unwind = function.append_basic_block()
         self._report = ir.IRBuilder(function.append_basic_block())
         self._record = [self._report.phi(I64) for _ in range(1 + det.MAX_ASSERT_VALUES)]
@@ -80,6 +81,12 @@ class FunctionEmitter:
     def stack_slot(self, slot_type: IRType) -> IRValue:
         return stack_slot(self._entry, slot_type)
 
+    def passing_slot(self, slot_type: IRType) -> IRValue:
+        """For one op's use. Ops share it, so that the frame does not grow with their number."""
+        if (key := str(slot_type)) not in self._passing_slots:
+            self._passing_slots[key] = self.stack_slot(slot_type)
+        return self._passing_slots[key]
+
     def require(self, holds: IRValue, op: Operation, check: Check, *values: IRValue) -> None:
         site = self.module.site_number(Site(*check, position_of(op)))
         padding = [I64(0)] * (det.MAX_ASSERT_VALUES - len(values))
@@ -122,7 +129,9 @@ class FunctionEmitter:
         return is_new
 
     def poll(self, op: Operation) -> None:
-        address = load_word(self.b, self.context, Context.CANCEL_ADDRESS, POINTER)
+        # Another thread may change the address, to stop this one alone.
+        place = word(self.b, self.context, Context.CANCEL_ADDRESS)
+        address = self.b.load_atomic(place, "monotonic", 8, typ=POINTER)
         flag = self.b.load_atomic(address, "monotonic", 8, typ=I64)
         self.require(self.b.icmp_unsigned("==", flag, I64(0)), op, NOT_CANCELLED)
 

@@ -10,6 +10,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from ...dialects import det
 from ...dialects.storage import shape_of
 from ...passes.indexing import Indexing
+from ..checks import may_multiply_calls
 from ..frame import ENTRY_SYMBOL, Context, Keep, Site
 from ..host import Target
 from ..lifetimes import Stack
@@ -23,6 +24,8 @@ from .values import I1, I32, I64, POINTER, VOID, Flat, flat_types, splat, suffix
 
 _RULES = access.RULES | control.RULES | lanes.RULES | memory.RULES
 _DEFAULT_MXCSR = 0x1F80
+_PROBE_STACK = '"probe-stack"="inline-asm"'
+"""A frame that is too large then meets the stack's guard page, and cannot step over it."""
 
 
 class FunctionAttributes(ir.FunctionAttributes):
@@ -74,7 +77,8 @@ class ModuleEmitter:
     def new_function(self, name: str, signature: IRType) -> FunctionEmitter:
         function = ir.Function(self.module, signature, self.module.get_unique_name(name))
         function.linkage = "internal"
-        function.attributes = FunctionAttributes(["noinline", f'"tune-cpu"="{self.target.tuning}"'])
+        tuning = f'"tune-cpu"="{self.target.tuning}"'
+        function.attributes = FunctionAttributes(["noinline", tuning, _PROBE_STACK])
         return FunctionEmitter(self, function)
 
     def function_for(self, op: FuncOp) -> IRValue:
@@ -94,6 +98,8 @@ class ModuleEmitter:
             f = self._declared[op]
             _, results, *arguments = f.b.function.args
             f.bind(op.body.block.args, arguments)
+            if may_multiply_calls(op):
+                f.poll(op)
             control.store_record(f.b, results, f.emit_block(op.body.block))
             f.finish()
 

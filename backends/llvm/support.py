@@ -20,13 +20,11 @@ _MADV_HUGEPAGE = 14
 _PAGE = 4096
 _MAX_THREADS = 256
 _CHUNKS_PER_THREAD = 32
-_MAX_CHUNK = 1 << 22
-"""A fault is reported only when the other threads have finished the chunks that they hold."""
 _MOST = (1 << 62) - 1
 
-# A worker's record is its context and these words; the job is shared by all.
-_FAULTED_AT, _THREAD, _STARTED, _JOB, _RECORD_SIZE = range(Context.SIZE, Context.SIZE + 5)
-_NEXT, _TOTAL, _CHUNK, _BODY, _CAPTURED, _JOB_SIZE = range(6)
+# Each worker has a record, and all share the job.
+_JOB, _CONTEXT, _HELD, _FAULTED_AT, _THREAD, _STARTED, _RECORD_SIZE = range(7)
+_NEXT, _END, _CHUNK, _BODY, _CAPTURED, _RECORDS, _WORKERS, _SHARE, _JOB_SIZE = range(9)
 
 
 def call(builder: IRBuilder, name: str, result_type: IRType, *arguments: IRValue) -> IRValue:
@@ -160,19 +158,21 @@ class Support:
         """Claims chunks in ascending order until none is left or one faults."""
         function, b = self._define("worker", POINTER, POINTER)
         (record,) = function.args
-        job = load_word(b, record, _JOB, POINTER)
-        total, chunk = load_word(b, job, _TOTAL), load_word(b, job, _CHUNK)
+        job, context = (load_word(b, record, each, POINTER) for each in (_JOB, _CONTEXT))
         body = load_word(b, job, _BODY, RANGE_FUNCTION.as_pointer())
-        claim = b.append_basic_block()
+        chunk, claim = load_word(b, job, _CHUNK), b.append_basic_block()
         b.branch(claim)
         b.position_at_end(claim)
         first = b.atomic_rmw("add", word(b, job, _NEXT), chunk, "monotonic")
-        with b.if_then(b.icmp_unsigned(">=", first, total)):
+        # In this order, a worker that faults sees this chunk, or this worker sees the fault.
+        b.atomic_rmw("xchg", word(b, record, _HELD), first, "seq_cst")
+        end = b.load_atomic(word(b, job, _END), "seq_cst", 8, typ=I64)
+        with b.if_then(b.icmp_unsigned(">=", first, end)):
             b.ret(NULL)
-        end = overloaded(b, "umin", b.add(first, chunk), total)
-        with b.if_then(b.call(body, [record, load_word(b, job, _CAPTURED, POINTER), first, end])):
+        end = overloaded(b, "umin", b.add(first, chunk), end)
+        with b.if_then(b.call(body, [context, load_word(b, job, _CAPTURED, POINTER), first, end])):
             b.store(first, word(b, record, _FAULTED_AT))
-            b.atomic_rmw("umax", word(b, job, _NEXT), total, "monotonic")
+            _abandon_chunks_above(b, job, first)
             b.ret(NULL)
         b.branch(claim)
         return function
@@ -189,43 +189,76 @@ class Support:
             "fork", I1, POINTER, RANGE_FUNCTION.as_pointer(), POINTER, I64, I64
         )
         context, body, captured, total, work = function.args
-        threads = workers = load_word(b, context, Context.THREADS)
-        for limit in (total, b.udiv(work, I64(WORK_PER_THREAD)), I64(_MAX_THREADS)):
+        allowed = load_word(b, context, Context.THREADS)
+        threads = workers = overloaded(b, "umin", allowed, I64(_MAX_THREADS))
+        for limit in (total, b.udiv(work, I64(WORK_PER_THREAD))):
             workers = overloaded(b, "umin", workers, limit)
         with b.if_then(b.icmp_unsigned("<=", workers, I64(1))):
             b.ret(b.call(body, [context, captured, I64(0), total]))
 
+        contexts, share = _contexts_for(b, context, threads), b.udiv(threads, workers)
         job = stack_slot(b, I64, I64(_JOB_SIZE))
-        chunk = b.add(b.udiv(total, b.mul(workers, I64(_CHUNKS_PER_THREAD))), I64(1))
-        chunk = overloaded(b, "umin", chunk, I64(_MAX_CHUNK))
-        for number, value in enumerate((I64(0), total, chunk, body, captured)):
-            b.store(value, word(b, job, number))
         records = stack_slot(b, I64, b.mul(workers, I64(_RECORD_SIZE)))
-        cancel = load_word(b, context, Context.CANCEL_ADDRESS)
+        chunk = b.add(b.udiv(total, b.mul(workers, I64(_CHUNKS_PER_THREAD))), I64(1))
+        _store_words(b, job, I64(0), total, chunk, body, captured, records, workers, share)
         with counting(b, I64(0), workers) as number:
-            record = word(b, records, b.mul(number, I64(_RECORD_SIZE)))
-            b.store(b.udiv(threads, workers), word(b, record, Context.THREADS))
-            b.store(cancel, word(b, record, Context.CANCEL_ADDRESS))
-            b.store(total, word(b, record, _FAULTED_AT))
-            b.store(job, word(b, record, _JOB))
-            with b.if_then(b.icmp_unsigned("!=", number, I64(0))):
-                start = b.bitcast(self._worker, POINTER)
-                error = call(
-                    b, "pthread_create", I32, word(b, record, _THREAD), NULL, start, record
-                )
-                b.store(b.icmp_unsigned("==", error, I32(0)), word(b, record, _STARTED))
+            own = _item(b, contexts, b.mul(number, share), Context.SIZE)
+            b.store(share, word(b, own, Context.THREADS))
+            _store_words(b, _item(b, records, number, _RECORD_SIZE), job, own, I64(0), total)
+        with counting(b, I64(1), workers) as number:
+            record = _item(b, records, number, _RECORD_SIZE)
+            start = b.bitcast(self._worker, POINTER)
+            error = call(b, "pthread_create", I32, word(b, record, _THREAD), NULL, start, record)
+            b.store(b.icmp_unsigned("==", error, I32(0)), word(b, record, _STARTED))
         b.call(self._worker, [records])
         with counting(b, I64(1), workers) as number:
-            record = word(b, records, b.mul(number, I64(_RECORD_SIZE)))
+            record = _item(b, records, number, _RECORD_SIZE)
             with b.if_then(load_word(b, record, _STARTED, I1)):
                 call(b, "pthread_join", I32, load_word(b, record, _THREAD), NULL)
             faulted_at = load_word(b, record, _FAULTED_AT)
             with b.if_then(b.icmp_unsigned("<", faulted_at, load_word(b, records, _FAULTED_AT))):
-                _copy_fault(b, record, records)
+                _copy_fault(b, load_word(b, record, _CONTEXT, POINTER), contexts)
                 b.store(faulted_at, word(b, records, _FAULTED_AT))
-        _copy_fault(b, records, context)
+        _copy_fault(b, contexts, context)
+        b.store(allowed, word(b, context, Context.THREADS))
         b.ret(b.icmp_unsigned("<", load_word(b, records, _FAULTED_AT), total))
         return function
+
+
+def _contexts_for(b: IRBuilder, context: IRValue, threads: IRValue) -> IRValue:
+    """One for each thread. The outermost fork makes them, and inner ones divide their share."""
+    is_inner = b.icmp_unsigned("!=", load_word(b, context, Context.IS_WORKER), I64(0))
+    count = b.select(is_inner, I64(0), threads)
+    made = stack_slot(b, I64, b.mul(count, I64(int(Context.SIZE))))
+    with counting(b, I64(0), count) as number:
+        own = _item(b, made, number, Context.SIZE)
+        b.store(load_word(b, context, Context.CANCEL_ADDRESS), word(b, own, Context.CANCEL_ADDRESS))
+        b.store(I64(1), word(b, own, Context.IS_WORKER))
+    return b.select(is_inner, context, made)
+
+
+def _abandon_chunks_above(b: IRBuilder, job: IRValue, first: IRValue) -> None:
+    """They might never end. Their threads are made to poll a word that is always set."""
+    b.atomic_rmw("umin", word(b, job, _END), first, "seq_cst")
+    with counting(b, I64(0), load_word(b, job, _WORKERS)) as number:
+        record = _item(b, load_word(b, job, _RECORDS, POINTER), number, _RECORD_SIZE)
+        held = b.load_atomic(word(b, record, _HELD), "seq_cst", 8, typ=I64)
+        with (
+            b.if_then(b.icmp_unsigned(">", held, first)),
+            counting(b, I64(0), load_word(b, job, _SHARE)) as thread,
+        ):
+            own = _item(b, load_word(b, record, _CONTEXT, POINTER), thread, Context.SIZE)
+            always_set = b.ptrtoint(word(b, own, Context.IS_WORKER), I64)
+            b.atomic_rmw("xchg", word(b, own, Context.CANCEL_ADDRESS), always_set, "monotonic")
+
+
+def _item(builder: IRBuilder, first: IRValue, number: IRValue, words: int) -> IRValue:
+    return word(builder, first, builder.mul(number, I64(int(words))))
+
+
+def _store_words(builder: IRBuilder, base: IRValue, *values: IRValue) -> None:
+    for number, value in enumerate(values):
+        builder.store(value, word(builder, base, number))
 
 
 def _next_multiple(builder: IRBuilder, pointer: IRValue, size: int) -> IRValue:
