@@ -14,6 +14,7 @@ from ..backends.frame import ENTRY_SYMBOL, Image
 from ..dialects.diagnostics import Fault
 from ..passes.machine import ACE_MACHINE, Machine, host_features
 from .ace_processor import missing_from_host
+from .interrupts import Interruptible
 from .linker import ENTRY_TYPE
 
 if TYPE_CHECKING:
@@ -73,8 +74,8 @@ class AceToolchain:
         except _CompilerError as error:
             raise Fault("unavailable", f"expected the C to compile, found {error}") from None
 
-    def load(self, code: bytes) -> SharedLibrary:
-        return SharedLibrary(code)
+    def load(self, code: bytes) -> Interruptible:
+        return Interruptible(SharedLibrary(code))
 
 
 def _run(compiler: str, *arguments: str) -> str:

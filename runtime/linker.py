@@ -23,9 +23,13 @@ def _jit() -> Any:
 class Library:
     """The code stays loaded for as long as this lives. A call releases the GIL."""
 
-    def __init__(self, code: bytes, **symbols: int) -> None:
-        """`symbols` gives the addresses of functions that it calls beyond the C library's."""
-        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    def __init__(self, code: bytes | str, **symbols: int) -> None:
+        """`code` is an object file, or LLVM IR.
+
+        `symbols` gives the addresses of functions that it calls beyond the C library's.
+        """
+        builder = binding.JITLibraryBuilder().add_current_process()
+        (builder.add_ir if isinstance(code, str) else builder.add_object_img)(code)
         for name, address in symbols.items():
             builder.import_symbol(name, address)
         self._loaded = builder.export_symbol(ENTRY_SYMBOL).link(_jit(), str(next(_library_numbers)))

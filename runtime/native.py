@@ -18,6 +18,7 @@ from ..passes.machine import Machine
 from . import cache
 from .dtypes import held_dtype
 from .float_mode import default_float_mode
+from .interrupts import Interruptible
 from .linker import Library
 from .memory import Allocations, FrozenParts, value_words
 from .pto.launcher import CompiledLaunch, Launcher
@@ -62,7 +63,7 @@ class LLVMToolchain(NamedTuple):
         return build_image(module, self.target, entry)
 
     def load(self, code: bytes) -> Loaded:
-        return Library(code)
+        return Interruptible(Library(code))
 
 
 class _Compiled(NamedTuple):
@@ -218,10 +219,12 @@ class NativeEngine:
             words += value_words(value)
         first_result = len(words)
         frame = array("q", words + self._room)
-        faulted = self._enter(frame)
         allocations = Allocations()
-        for keep, at in unfilled:
-            _take_over(keep, frame[at : at + keep.size], values[keep.argument], allocations)
+        try:
+            faulted = self._enter(frame)
+        finally:
+            for keep, at in unfilled:
+                _take_over(keep, frame[at : at + keep.size], values[keep.argument], allocations)
         if faulted:
             raise self._fault(frame)
         return self._read_results(frame.tolist(), first_result, allocations.adopt)

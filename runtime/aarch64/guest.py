@@ -67,10 +67,13 @@ class Guest:
         requests.write(REQUEST.pack(function, *arguments, *[0] * (4 - len(arguments))))
         poll = select.poll()
         poll.register(answers, select.POLLIN)
-        while not poll.poll(1000 * _POLL_SECONDS):
-            if cancelled():
-                self._process.kill()
-                raise Fault("cancelled", "the run was cancelled")
+        try:
+            while not poll.poll(1000 * _POLL_SECONDS):
+                if cancelled():
+                    raise Fault("cancelled", "the run was cancelled")
+        except BaseException:
+            self._process.kill()
+            raise
         if not (answer := answers.read(ANSWER.size)):
             raise GuestCrash(f"the emulator ended with status {self._process.wait()}")
         return ANSWER.unpack(answer)[0]
