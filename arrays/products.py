@@ -11,12 +11,15 @@ from ..dialects.diagnostics import Fault
 from ..dialects.formats import ACCUMULATIONS, ACE_PROFILES, BLOCK_FORMATS, pairing_conflict
 from ..dialects.values import Stored
 from ..runtime.arguments import as_numpy
+from ..runtime.cuda.array import is_on_device
 from ..runtime.engine import Engine, thread_count
 from ..runtime.mxarray import MXArray, block_format, expect_mxarray
 from ..runtime.programs import load_program, mx_type, tensor_type
 from .inputs import as_stored, check_choice, check_scale_rule, wide_float
 
 Shape = tuple[int, ...]
+
+_FEW_COLUMNS, _MANY_ROWS = 12, 64
 
 
 class Product(NamedTuple):
@@ -88,6 +91,13 @@ def matmul(
     expect_blocked_along_k(a, b)
     (a_shape, a_parts), (b_shape, b_parts) = a.stored, b.stored
     lhs, rhs, shape = folded_shapes(a_shape, b_shape)
+    is_tall = len(rhs) == 2 and rhs[1] <= _FEW_COLUMNS and lhs[0] >= _MANY_ROWS
+    if is_tall and profile != "sde" and not (is_on_device(a.stored) or is_on_device(b.stored)):
+        # The transposed product has the same bits, fills its vectors, and keeps `a` packed.
+        engine = _matmul(backend, (b.format, a.format), 2, accumulate, profile)
+        sides = [Stored(rhs[::-1], b_parts), Stored(lhs[::-1], a_parts)]
+        (product,) = engine.run(sides, thread_count(threads))
+        return np.ascontiguousarray(product.parts[0].T).reshape(shape)
     engine = _matmul(backend, (a.format, b.format), len(lhs), accumulate, profile)
     (product,) = engine.run([Stored(lhs, a_parts), Stored(rhs, b_parts)], thread_count(threads))
     return product.parts[0].reshape(shape)

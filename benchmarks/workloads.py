@@ -68,7 +68,7 @@ class Product:
     def ours(self, x: Floats, w: Floats, *, reused: bool = False, threads: int = 1) -> Contender:
         a, b = self.quantized(x, w)
         # A copy leaves the packed weight behind, so the call has to pack it again.
-        operands = (lambda: (a, b)) if reused else (lambda: (a, copy.copy(b)))
+        operands = (lambda: (a, b)) if reused else (lambda: (copy.copy(a), copy.copy(b)))
         call = partial(mx.matmul, accumulate=self.accumulate, threads=threads)
         return Contender("t81", call, operands, partial(self.is_right, x, w))
 

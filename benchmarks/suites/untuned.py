@@ -4,7 +4,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from cases import conversion, matmul
-from workloads import Floats, Product, dequantizing, quantizing
+from workloads import Floats, Product, dequantizing, normal, quantizing
 
 _CUBE = (1024, 1024, 1024)
 _SHAPES = (
@@ -42,6 +42,21 @@ def _wide_blocks(x: Floats, w: Floats) -> None:
     w[::32] *= 2.0**24
 
 
+def _after_softmax(x: Floats, w: Floats) -> None:
+    np.exp(4 * x - 16, out=x)
+
+
+def _heavy_tails(x: Floats, w: Floats) -> None:
+    for each in (x, w):
+        each *= np.exp(2 * normal(*each.shape))
+
+
+def _sparse(x: Floats, w: Floats) -> None:
+    x[x < 2], w[w < 2] = 0, 0
+
+
+_DATA = {"after a softmax": _after_softmax, "heavy tails": _heavy_tails, "98% zeros": _sparse}
+
 CASES = [
     *(matmul(Product("mxfp4", "mxfp4", shape)) for shape in _SHAPES),
     matmul(Product("mxint8", "mxfp4", (1, 4096, 4096))),
@@ -54,7 +69,12 @@ CASES = [
         for format in ("mxint8", "mxfp8_e4m3", "nvfp4")
     ),
     *(matmul(Product(lhs, rhs, _CUBE)) for lhs, rhs in _PAIRS),
-    matmul(Product("mxfp4", "mxfp4", _CUBE), "one NaN scale", spoil=_one_nan),
+    *(
+        matmul(Product(format, format, _CUBE), note, spoil=spoil)
+        for format in ("mxfp4", "mxfp8_e4m3", "mxfp8_e5m2")
+        for note, spoil in (*_DATA.items(), ("one NaN scale", _one_nan))
+    ),
+    matmul(Product("mxfp4", "mxfp4", (4096, 4096, 1)), reused=True),
     matmul(Product("mxfp4", "mxfp4", _CUBE), "every guard fails", spoil=_tiny_values),
     matmul(Product("mxfp8_e5m2", "mxfp8_e5m2", _CUBE), "every guard fails", spoil=_wide_blocks),
     matmul(Product("mxfp4", "mxfp4", (4096, 4096, 4096)), threads=2),
@@ -62,6 +82,8 @@ CASES = [
     conversion("quantize", quantizing, "mxfp4", shape=(4099, 4001)),
     conversion("quantize", quantizing, "mxfp4", shape=(524288, 32)),
     conversion("quantize", quantizing, "mxfp4", "axis 0", axis=0),
+    conversion("quantize", quantizing, "mxfp4", "axis 0", shape=(1864135, 9), axis=0),
+    conversion("quantize", quantizing, "mxfp4", shape=(419430, 40)),
     conversion("quantize", quantizing, "mxfp4", "from bf16", dtype=bfloat16),
     conversion("quantize", quantizing, "mxfp4", "rceil", scale_rule="rceil"),
     conversion("quantize", quantizing, "mxfp4", "stochastic", rounding="stochastic", seed=1),

@@ -37,7 +37,7 @@ class Block:
     residues: Value | None = None
     """What the cells leave out."""
     marks: Value | None = None
-    """An i32, with a bit for each operand that has a residue."""
+    """An i32, whose bits say where this block needs care. Unlike a demand, it slows no other."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,11 @@ class Site:
     """Of the slots and operands, if they are vectors that serve several outputs."""
     marks: Sequence[Value] = ()
     """Those of all the tile's rows together, and of all its columns."""
+
+    def unless_marks_meet(self) -> Self:
+        """With a guard that also fails if the two sides have a mark in common."""
+        lhs, rhs = self.marks
+        return replace(self, is_fast=self.is_fast & (lhs & rhs).eq(0))
 
     def either(self, fast: Callable[[Self], Value], general: Callable[[Self], Value]) -> Value:
         """Branches on the guard. Each arm gets this site with the guard's outcome as a constant."""

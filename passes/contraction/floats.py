@@ -27,6 +27,7 @@ from ..value import Value
 from .arithmetic import Arithmetic, Block, Site, guarded_scale, with_nan_elements
 
 _F64_BITS = F64.fraction_bits + 1
+_ANY_SPAN = 8
 
 
 class FusedSums(Arithmetic):
@@ -141,13 +142,7 @@ class CompensatedSums(DoubleSums):
     """For E5M2, whose sums can need 69 bits, though in real blocks they hardly ever pass 53."""
 
     name = "f64x2"
-
-    def __init__(self, op: det.ContractOp, machine: Machine) -> None:
-        super().__init__(op, machine)
-        # Two guards share one demand, in which each counts as its share of the supply.
-        self._scale_supply = self.supply or 1
-        self._span_supply = _F64_BITS - (self.group - 1).bit_length()
-        self.supply = self._scale_supply * self._span_supply
+    has_marks: ClassVar = True
 
     @staticmethod
     def is_exact_for(op: det.ContractOp) -> bool:
@@ -156,11 +151,17 @@ class CompensatedSums(DoubleSums):
 
     def prepare(self, side: det.Factor, codes: Value, scale: Value | None) -> Block:
         assert isinstance(side.element, FloatFormat)
-        block = super().prepare(side, codes, scale)
-        demand = exponent_span(codes, side.element) * self._scale_supply
-        if block.demand is not None:
-            demand = demand.max(block.demand * self._span_supply)
-        return replace(block, demand=demand)
+        b, span = codes.builder, exponent_span(codes, side.element)
+        # The left side marks bits from below and the right from above, so that the marks meet just
+        # if the spans leave no room for a group's sum. Up to `_ANY_SPAN`, any leaves room.
+        room = _F64_BITS - (self.group - 1).bit_length() - _ANY_SPAN
+        count = span - _ANY_SPAN if side is self.lhs else room - span
+        below = b.constant(1, i32).apply("shli", count.max(0).min(31) & 31) - 1
+        marks = below if side is self.lhs else ~below
+        return replace(super().prepare(side, codes, scale), marks=marks)
+
+    def fold_block(self, site: Site, accumulator: Callable[[], Value]) -> Value:
+        return super().fold_block(site.unless_marks_meet(), accumulator)
 
     def _sum(self, site: Site, group: Value) -> Value:
         plain = super()._sum

@@ -29,7 +29,7 @@ of residues and whole parts, with the `_LOW_BITS` of a sum, under 2^24."""
 _LOW_BITS = 127
 
 
-def _is_split(side: det.Factor) -> bool:
+def needs_split(side: det.Factor) -> bool:
     """E4M3, also as ACE reads it, without a NaN."""
     return side.element.max_units.bit_length() == E4M3.max_units.bit_length()
 
@@ -41,23 +41,23 @@ class SplitSums(WordSums):
     def __init__(self, op: det.ContractOp, machine: Machine) -> None:
         super().__init__(op, machine)
         self._pairs = self.block_size // 2
-        self.residue_words = self._pairs // 2 if _is_split(op.rhs) else 0
+        self.residue_words = self._pairs // 2 if needs_split(op.rhs) else 0
 
     @staticmethod
     def is_exact_for(op: det.ContractOp) -> bool:
         wider = max(op.lhs, op.rhs, key=lambda side: side.element.max_units)
-        return _is_split(wider) and op.group.data >= 2
+        return needs_split(wider) and op.group.data >= 2
 
     @property
     def unit_exponent(self) -> int:
-        return super().unit_exponent + _DROPPED * (_is_split(self.lhs) + _is_split(self.rhs))
+        return super().unit_exponent + _DROPPED * (needs_split(self.lhs) + needs_split(self.rhs))
 
     @property
     def slots(self) -> int:
-        return super().slots + (self._pairs if _is_split(self.lhs) else 0)
+        return super().slots + (self._pairs if needs_split(self.lhs) else 0)
 
     def prepare(self, side: det.Factor, codes: Value, scale: Value | None) -> Block:
-        if not _is_split(side):
+        if not needs_split(side):
             return super().prepare(side, codes, scale)
         assert scale is not None
         b, magnitudes = codes.builder, codes & E4M3.magnitude_mask
@@ -84,7 +84,7 @@ class SplitSums(WordSums):
         largest = coarse.reduce("maxui").resize(i32)
         # Twice the square keeps a single element within 16 bits.
         bound = largest * largest * 2
-        if _is_split(self.lhs) and _is_split(self.rhs):
+        if needs_split(self.lhs) and needs_split(self.rhs):
             squares = coarse.pair_dot(coarse).reduce("addi")
             bound = bound.max(squares.min(largest * largest * self.group))
         limits = (_MAX_NORM**2 >> 2 * kept for kept in range(1, _DROPPED + 1))
@@ -117,7 +117,7 @@ class SplitSums(WordSums):
     def fold_block(self, site: Site, accumulator: Callable[[], Value]) -> Value:
         b, (lhs_marks, rhs_marks), fold = site.b, site.marks, super().fold_block
         # The product of two residues is finer than the fast path counts.
-        marked = replace(site, is_fast=site.is_fast & (lhs_marks & rhs_marks).eq(0))
+        marked = site.unless_marks_meet()
         if self.group == self.block_size:
             return fold(marked, accumulator)
         # Most blocks need not ask for each group.
@@ -132,18 +132,19 @@ class SplitSums(WordSums):
         b, (lhs_marks, rhs_marks), count = site.b, site.marks, self.operands_per_group
         own = b.constant((1 << count) - 1, i32)
         own = own.apply("shli", (group * count).cast("index_cast", i32) & 15)
-        marks = (lhs_marks | rhs_marks) & own
-        is_split = _is_split(self.lhs), _is_split(self.rhs)
+        if lhs_marks.known == 0:
+            return total.cast("sitofp", number)
+        lhs_marks, rhs_marks = lhs_marks & own, rhs_marks & own
+        is_split = needs_split(self.lhs), needs_split(self.rhs)
 
         def lhs_residue(pair: Value) -> Value:
             return site.slot(pair + self._pairs)
 
-        def crossed(pair: Value, rest: Value) -> Value:
-            if is_split[0]:
-                rest += _dot(lhs_residue(pair), self._rhs_whole(site, pair))
-            if is_split[1]:
-                rest += _dot(site.slot(pair), self._rhs_residue(site, pair))
-            return rest
+        def left(pair: Value, rest: Value) -> Value:
+            return rest + _dot(lhs_residue(pair), self._rhs_whole(site, pair))
+
+        def right(pair: Value, rest: Value) -> Value:
+            return rest + _dot(site.slot(pair), self._rhs_residue(site, pair))
 
         def finest(pair: Value, rest: Value) -> Value:
             return rest + _dot(lhs_residue(pair), self._rhs_residue(site, pair))
@@ -154,16 +155,17 @@ class SplitSums(WordSums):
 
         def corrected() -> list[Value]:
             # Both parts are exact in f32, so their sum rounds once.
-            rest = _fold_marks(marks, (total & _LOW_BITS) << _DROPPED, crossed)
+            rest = (total & _LOW_BITS) << _DROPPED
+            rest = _fold_marks(lhs_marks, rest, left) if is_split[0] else rest
+            rest = _fold_marks(rhs_marks, rest, right) if is_split[1] else rest
             exact = plus((total & ~_LOW_BITS).cast("sitofp", number), rest, _DROPPED)
             if number == f32 or not all(is_split):
                 return [exact]
-            rest = _fold_marks(lhs_marks & rhs_marks & own, b.constant(0, i32), finest)
+            rest = _fold_marks(lhs_marks & rhs_marks, b.constant(0, i32), finest)
             return [plus(exact, rest, 2 * _DROPPED)]
 
-        if lhs_marks.known == 0:
-            return total.cast("sitofp", number)
-        return b.branch(marks.eq(0), lambda: [total.cast("sitofp", number)], corrected)[0]
+        is_whole = (lhs_marks | rhs_marks).eq(0)
+        return b.branch(is_whole, lambda: [total.cast("sitofp", number)], corrected)[0]
 
 
 def _shifted(digits: Value, shifts: Value) -> Value:

@@ -44,7 +44,7 @@ class GeneralProduct:
         groups = [product.batches, product.rows.ceil_div(_TILE * count), tiles_across]
         shared = [
             b.buffer_type(arithmetic.slot_type, [arithmetic.block_size, 2 * _TILE]),
-            MemRefType(i32, [2 * _TILE]),
+            MemRefType(i32, [2, 2 * _TILE]),
             ballots(2 * _TILE),
         ]
         with b.launch(groups, _ITEMS, shared) as ((batch, down, across), (y, x), (*staged, cast)):
@@ -102,7 +102,7 @@ class GeneralProduct:
     def _stage(
         self, side: Side, place: Sequence[Value], item: Value, staged: Sequence[Value]
     ) -> None:
-        b, arithmetic, (slots, demands) = self.b, self._arithmetic, staged
+        b, arithmetic, (slots, guards) = self.b, self._arithmetic, staged
         block = arithmetic.prepare(side.factor, side.codes(*place), side.scale(*place))
         if side.is_left:
             (decoded,) = arithmetic.lhs_slots(block)
@@ -112,10 +112,12 @@ class GeneralProduct:
         for slot in range(arithmetic.block_size):
             b.store(decoded.lane(slot), slots, slot, item)
         if (demand := block.demand) is not None:
-            b.store(demand.reduce("maxsi") if demand.lanes else demand, demands, item)
+            b.store(demand.reduce("maxsi") if demand.lanes else demand, guards, 0, item)
+        if block.marks is not None:
+            b.store(block.marks, guards, 1, item)
 
     def _site(self, own: Sequence[Value], staged: Sequence[Value]) -> Site:
-        b, (slots, demands), supply = self.b, staged, self._arithmetic.supply
+        b, (slots, guards), supply = self.b, staged, self._arithmetic.supply
         row, column = own[0], own[1] + _TILE
 
         def lhs(slot: Index) -> Value:
@@ -124,8 +126,13 @@ class GeneralProduct:
         def rhs(slot: Value) -> list[Value]:
             return [b.load(slots, slot, column, lanes=_WIDTH).shuffle(_BY_COLUMN)]
 
+        def of_both_sides(guard: int, kind: str) -> list[Value]:
+            sides = (row, _HEIGHT), (column, _WIDTH)
+            return [b.load(guards, guard, at, lanes=count).reduce(kind) for at, count in sides]
+
         is_fast = b.constant(1, i1)
         if supply is not None:
-            lhs_demand = b.load(demands, row, lanes=_HEIGHT).reduce("maxsi")
-            is_fast = lhs_demand + b.load(demands, column, lanes=_WIDTH).reduce("maxsi") <= supply
-        return Site(b, lhs, RhsReader(rhs, 1, None, None), is_fast, _HEIGHT * _WIDTH)
+            lhs_demand, rhs_demand = of_both_sides(0, "maxsi")
+            is_fast = lhs_demand + rhs_demand <= supply
+        marks = of_both_sides(1, "ori") if self._arithmetic.has_marks else []
+        return Site(b, lhs, RhsReader(rhs, 1, None, None), is_fast, _HEIGHT * _WIDTH, marks)

@@ -14,6 +14,8 @@ from ..value import Value
 _SQUARE = 8
 _TILE_LENGTH = 64
 _TILE_LINES = 128
+_FEW_LINES = 24
+"""With fewer side by side, most of a tile would be its ragged edge."""
 _ITEM_BYTES = 32
 """A GPU writes fastest if its items' stores lie about this far apart."""
 
@@ -76,7 +78,11 @@ class BlockWalk:
             self._run_by_lane(sources, targets, visit)
             return
         if self._inner:
-            self._run_in_tiles(sources, targets, visit)
+            ways = (self._run_by_lane, self._run_in_tiles)
+            b.branch(
+                self._inner[0] < _FEW_LINES,
+                *(partial(way, sources, targets, visit) for way in ways),
+            )
             return
         with b.parallel(self._outer, self.blocks) as (line, block):
             blocks = [
@@ -111,7 +117,7 @@ class BlockWalk:
         targets: Sequence[Value],
         visit: Callable[..., Sequence[Value]],
     ) -> None:
-        """Neighbouring iterations touch neighbouring elements, as a GPU's items should."""
+        """An element at a time. Neighbouring iterations touch neighbours, as a GPU's should."""
         b, size = self._b, self._format.block_size
         with b.parallel(self._outer, self.blocks, *self._inner) as (outer, block, line):
             places = [(outer, block * size + lane, line) for lane in range(size)]
