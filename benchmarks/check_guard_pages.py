@@ -18,6 +18,8 @@ from t81.arrays import ace, trit
 from t81.backends.host import host_target, portable_target
 from t81.dialects.formats import BLOCK_FORMATS, NARROW_FORMATS, pairing_conflict
 from t81.runtime.conformance.corpus import case_names, generate
+from t81.runtime.conformance.corpus.cases import EITHER, Case
+from t81.runtime.conformance.corpus.writer import altered
 from t81.runtime.conformance.guard_pages import guarded_backend
 from t81.runtime.conformance.memory import arrays_in
 from t81.runtime.conformance.random_programs import Verdict, check_case
@@ -26,6 +28,7 @@ from t81.runtime.governance.registry import registered
 
 SHAPES = list(product((0, 1, 2, 7), (0, 1, 15, 33, 65, 127), (0, 1, 9, 33)))
 """Of M, K and N."""
+MISFIT_CALLS = 24
 SECONDS_PER_JOB = 900
 
 Calls = Iterator[Callable[..., object]]
@@ -104,10 +107,31 @@ def check_arrays(name: str, portable: bool) -> Verdict:
     return Verdict("", results=count)
 
 
+def misfits(value: object) -> list[object]:
+    """For an integer, such as a size, a stride or an index, or for an array."""
+    if type(value) is np.ndarray:
+        return [np.delete(value, -1, axis) for axis, size in enumerate(value.shape) if size]
+    # Larger ones would make endless loops.
+    is_small = type(value) in (int, np.int64) and 0 <= value < 1 << 20
+    return [-1, -(1 << 31), value + 1, 2 * value + 64] if is_small else []
+
+
+def with_misfits(case: Case) -> Case:
+    """Adds calls in which one argument does not suit the others."""
+    call = case.calls[0]
+    calls = [
+        altered(call, number, misfit, EITHER)
+        for number, value in enumerate(call.arguments)
+        for misfit in misfits(value)
+    ]
+    chosen = np.random.default_rng(0).permutation(len(calls))[:MISFIT_CALLS]
+    return case._replace(calls=[*case.calls, *(calls[at] for at in chosen)])
+
+
 def check(name: str, portable: bool) -> Verdict:
     if name in FAMILIES:
         return check_arrays(name, portable)
-    return check_case(generate(name), 0, portable=portable, guard_heap=True)
+    return check_case(with_misfits(generate(name)), 0, portable=portable, guard_heap=True)
 
 
 def main() -> int:

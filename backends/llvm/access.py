@@ -152,7 +152,7 @@ def _emit_load(f: FunctionEmitter, op: det.LoadOp) -> None:
             with whole:
                 inside, inside_block = b.load(access.address, typ=access.type, align=1), b.block
             with partial:
-                slot = f.stack_slot(access.type)
+                slot = f.passing_slot(access.type)
                 b.store(access.type(None), slot)
                 access.copy_what_fits(slot, outward=False)
                 clipped, clipped_block = b.load(slot, typ=access.type), b.block
@@ -173,7 +173,7 @@ def _emit_store(f: FunctionEmitter, op: det.StoreOp) -> None:
             with whole:
                 b.store(value, access.address, align=1)
             with partial:
-                slot = f.stack_slot(access.type)
+                slot = f.passing_slot(access.type)
                 b.store(value, slot)
                 access.copy_what_fits(slot, outward=True)
     else:

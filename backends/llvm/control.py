@@ -143,7 +143,7 @@ def _run_range(f: FunctionEmitter, op: det.ParallelOp, first: IRValue, end: IRVa
 
 
 def _pack(f: FunctionEmitter, values: Flat) -> IRValue:
-    record = f.stack_slot(ir.LiteralStructType([value.type for value in values]))
+    record = f.passing_slot(ir.LiteralStructType([value.type for value in values]))
     store_record(f.b, record, values)
     return record
 
@@ -166,7 +166,7 @@ def _unpack(b: IRBuilder, record: IRValue, types: Sequence[IRType]) -> Flat:
 def call_function(f: FunctionEmitter, callee: func.FuncOp, arguments: Flat) -> tuple[IRValue, Flat]:
     """Gives whether it faulted, and the results."""
     types = flat_types(*callee.function_type.outputs)
-    record = f.stack_slot(ir.LiteralStructType(types))
+    record = f.passing_slot(ir.LiteralStructType(types))
     faulted = f.b.call(f.module.function_for(callee), [f.context, record, *arguments])
     return faulted, _unpack(f.b, record, types)
 
