@@ -190,7 +190,7 @@ class GuardedArguments:
 def _map_arrays(change: Any, value: Any, *options: Any) -> Any:
     if isinstance(value, Stored):
         return Stored(value.shape, tuple(change(part, *options) for part in value.parts))
-    return value if isinstance(value, np.generic) else change(value, *options)
+    return change(value, *options) if type(value) is np.ndarray else value
 
 
 def guarded_backend(target: Target) -> Backend:

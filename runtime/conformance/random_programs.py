@@ -57,7 +57,8 @@ SHARES = {
     "pto.pairs": Share(_vector_ops, 4),
     "trit.chains": Share(trit.chains, 1),
     "det.expressions": Share(partial(expressions.expressions, steps=2), 15),
-    "det.indices": Share(indices.copies, 75, calls=3),
+    "det.long": Share(expressions.expressions, 2),
+    "det.indices": Share(indices.copies, 73, calls=3),
 }
 
 

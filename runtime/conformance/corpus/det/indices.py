@@ -60,7 +60,7 @@ class _Copies(Program):
         return self.define(f"det.dim {buffer}[{dim % len(_dims(buffer))}] : {buffer.type}", "index")
 
     def wild(self, depth: int = 1) -> Named:
-        match self.rng.integers(4 + 2 * bool(depth)):
+        match pick(self.rng, range(4 + 2 * bool(depth))):
             case 0:
                 return self.index(pick(self.rng, _SIZES + _WILD))
             case 1:
@@ -78,7 +78,7 @@ class _Copies(Program):
 
     def limited(self, most: int, depth: int = 1) -> Named:
         """From 0 to `most`, or so it may seem."""
-        match self.rng.integers(4 + 2 * bool(depth)):
+        match pick(self.rng, range(4 + 2 * bool(depth))):
             case 0:
                 return self.op("remsi" if self.slips() else "remui", self.wild(), most + 1)
             case 1 | 2:
@@ -120,11 +120,14 @@ class _Copies(Program):
         def shifted(at: Named) -> Named:
             return self.op(pick(self.rng, ("addi", "subi", "muli", "xori")), self.wild(), at)
 
+        def plain(at: Named) -> Named:
+            return at
+
         if kind <= 2:
             return [self.op("divui", size, tile)], whole_tiles
         if kind <= 4:
             return [self.op("divui", self.op("addi", size, tile - 1), tile)], ragged_tiles
-        return [size], shifted if kind == 5 else lambda at: at
+        return [size], shifted if kind == 5 else plain
 
     def copy(self, source: Named, target: Named) -> None:
         """Walks over one of the buffers, and touches the other at the same last indices."""
