@@ -103,7 +103,9 @@ class GeneralProduct:
         self, side: Side, place: Sequence[Value], item: Value, staged: Sequence[Value]
     ) -> None:
         b, arithmetic, (slots, guards) = self.b, self._arithmetic, staged
-        block = arithmetic.prepare(side.factor, side.codes(*place), side.scale(*place))
+        # The arithmetic tells the sides apart by identity, since they may be equal.
+        factor = arithmetic.lhs if side.is_left else arithmetic.rhs
+        block = arithmetic.prepare(factor, side.codes(*place), side.scale(*place))
         if side.is_left:
             (decoded,) = arithmetic.lhs_slots(block)
         else:
@@ -111,8 +113,8 @@ class GeneralProduct:
             decoded = decoded * arithmetic.rhs_factor(block.scale) if block.scale else decoded
         for slot in range(arithmetic.block_size):
             b.store(decoded.lane(slot), slots, slot, item)
-        if (demand := block.demand) is not None:
-            b.store(demand.reduce("maxsi") if demand.lanes else demand, guards, 0, item)
+        if block.demand is not None:
+            b.store(block.demand, guards, 0, item)
         if block.marks is not None:
             b.store(block.marks, guards, 1, item)
 

@@ -9,6 +9,8 @@ from support import assert_same_bits, awkward_floats, random_mx
 from t81 import arrays as mx
 from t81.arrays import ace, trit
 from t81.dialects.formats import BLOCK_FORMATS
+from t81.passes.contraction.floats import CompensatedSums
+from t81.runtime.governance import Backend
 
 with_and_without_a_gpu = pytest.mark.parametrize(
     "backend", [pytest.param(MAPPED_CPU, id="mapped"), CUDA]
@@ -71,6 +73,19 @@ def test_every_pair_of_formats(lhs, rhs):
 @with_and_without_a_gpu
 def test_rule_ace(backend):
     check_products(("mxfp8_e5m2", "mxfp8_e4m3"), backend, "ace", [(70, 75, 67)])
+
+
+def test_only_e5m2_blocks_of_wide_span_keep_their_rounding_errors(monkeypatch):
+    def spoiled(self, site, group):
+        return site.b.constant(np.nan, self.slot_type).spread(site.lanes)
+
+    x = np.ones((2, 32), np.float32)
+    x[1, 0] = 2.0**-28
+    narrow, wide = (mx.quantize(row[None], "mxfp8_e5m2") for row in x)
+    monkeypatch.setattr(CompensatedSums, "_sum_to_odd", spoiled)
+    backend = Backend("spoiled", MAPPED_CPU.load)
+    assert mx.matmul(narrow, wide.T, "ace", backend=backend) == 31
+    assert np.isnan(mx.matmul(wide, wide.T, "ace", backend=backend))
 
 
 @with_and_without_a_gpu
