@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .. import arrays as mx
 from ..dialects.formats import BLOCK_FORMATS
+from ..runtime.arguments import row_major
 from .entries import Entry
 
 Floats = NDArray[np.float32]
@@ -19,9 +20,6 @@ STORED_AS = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
 
 _PIECE = 1 << 16
 """In elements. A piece and what is derived from it stay in the processor's cache."""
-
-_STRIP = 16
-"""The rows that are transposed at a time. Whole columns would miss the cache at every element."""
 
 
 class Recipe(NamedTuple):
@@ -70,7 +68,7 @@ class Weight:
     def __init__(self, entry: Entry, axis: int) -> None:
         self._entry, self._axis = entry, axis
         array = entry.read().view(STORED_AS[entry.type]).reshape(entry.shape)
-        self._lines = _with_axis_last(array, axis).reshape(-1, entry.shape[axis])
+        self._lines = row_major(np.moveaxis(array, axis, -1)).reshape(-1, entry.shape[axis])
 
     def largest_magnitude(self) -> float:
         return max(self._finite(float(np.abs(piece).max())) for piece in self._pieces())
@@ -126,15 +124,6 @@ class Weight:
         if not math.isfinite(number):
             raise self._entry.error("finite values", "NaN or Inf, so it has to be skipped")
         return number
-
-
-def _with_axis_last(array: NDArray[Any], axis: int) -> NDArray[Any]:
-    if (moved := np.moveaxis(array, axis, -1)).flags.c_contiguous:
-        return moved
-    copy = np.empty(moved.shape, moved.dtype)
-    for start in range(0, moved.shape[-1], _STRIP):
-        copy[..., start : start + _STRIP] = moved[..., start : start + _STRIP]
-    return copy
 
 
 def _widened(piece: NDArray[Any]) -> Floats:

@@ -68,12 +68,6 @@ def exponent_distance(bits: Value) -> Value:
     return exponent.max(0 - exponent)
 
 
-def element_distance(bits: Value) -> Value:
-    """As `exponent_distance`, for the magnitude of a factor; a zero is harmless and gives 0."""
-    magnitude = bits & F32.magnitude_mask
-    return magnitude.eq(0).select(0, exponent_distance(magnitude))
-
-
 def exponent_span(codes: Value, element: FloatFormat) -> Value:
     """The bits from the last place of the least nonzero element to the top of the largest."""
     magnitudes = codes & element.magnitude_mask

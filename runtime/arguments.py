@@ -15,6 +15,8 @@ from .dtypes import held_dtype, public_dtype, stands_for
 from .float_mode import default_float_mode
 from .signature import Parameter
 
+_STRIP, _CACHE_LINE = 16, 64
+
 
 def refusal(parameter: Parameter, found: str, kind: str = "value") -> Fault:
     return Fault(kind, f"expected {parameter.describe()} for '{parameter.name}', found {found}")
@@ -60,7 +62,19 @@ def as_held(array: NDArray[Any], parameter: Parameter) -> NDArray[Any]:
             raise refusal(parameter, f"an array of {array.dtype}")
         array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
         array = array.view(held)
-    return array if array.flags.c_contiguous else array.copy()
+    return row_major(array)
+
+
+def row_major(array: NDArray[Any]) -> NDArray[Any]:
+    """It transposes in strips, since whole columns would miss the cache at every element."""
+    if array.flags.c_contiguous:
+        return array
+    if array.size < _CACHE_LINE * array.shape[-1] or abs(array.strides[-1]) < _CACHE_LINE:
+        return array.copy()
+    copy = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[-1], _STRIP):
+        copy[..., start : start + _STRIP] = array[..., start : start + _STRIP]
+    return copy
 
 
 def as_tensor(value: Any, parameter: Parameter) -> Stored:

@@ -8,13 +8,12 @@ from typing import ClassVar
 from xdsl.dialects.builtin import f32, f64, i16, i32
 
 from ...dialects import det
-from ...dialects.formats import F64, FloatFormat
+from ...dialects.formats import BF16, F64, FloatFormat
 from ..codes import missing_factor, read_cell
 from ..exact import (
     BF16_EXPONENTS,
     SAFE_FROM_FLUSHING,
     add_with_flush,
-    element_distance,
     exponent_span,
     flushed,
     multiply_add,
@@ -64,11 +63,15 @@ class PairSums(Arithmetic):
         return op.step.data == "pair"
 
     def prepare(self, side: det.Factor, codes: Value, scale: Value | None) -> Block:
-        bits = flushed((codes.bits_as(i16).resize(i32) << 16).bits_as(f32)).bits_as(i32)
-        return Block(bits >> 16, None, element_distance(bits))
+        bits = codes.bits_as(i16)
+        exponents = (bits & BF16.magnitude_mask) >> BF16.fraction_bits
+        # A subnormal is flushed, and a zero is harmless.
+        is_zero, unbiased = exponents.eq(0), exponents - BF16.bias
+        distance = is_zero.select(0, unbiased.max(0 - unbiased)).reduce("maxui").resize(i32)
+        return Block(is_zero.select(bits & ~BF16.magnitude_mask, bits), None, distance)
 
     def lhs_slots(self, block: Block) -> list[Value]:
-        return [(block.cells << 16).bits_as(f32)]
+        return [(block.cells.resize(i32) << 16).bits_as(f32)]
 
     def rhs_operands(self, word: Value) -> list[Value]:
         return split_bf16_pair(word)

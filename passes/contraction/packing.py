@@ -19,6 +19,7 @@ from ..value import Value
 from .arithmetic import Arithmetic, Block, RhsReader
 
 _STAGE_BYTES = 8 << 10
+_PLAIN_PANELS = 16
 
 
 @dataclass(frozen=True)
@@ -119,9 +120,7 @@ def read_plain_row(matrix: Value, size: int, group: int, *place: Value) -> Value
 
 
 def _with_demand(most: Value, block: Block) -> list[Value]:
-    if block.demand is None:
-        return [most]
-    return [most.max(block.demand.reduce("maxsi") if block.demand.lanes else block.demand)]
+    return [most if block.demand is None else most.max(block.demand)]
 
 
 def _add_marks(block: Block, marks: Value | None, *place: Value) -> None:
@@ -219,9 +218,17 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
     if arithmetic.has_marks:
         marks = b.alloc(i32, [batches, count, blocks, 2])
         residues = b.alloc(i32, [batches, count, blocks, arithmetic.residue_words, width])
-    with b.loop(has_depth), b.parallel(batches, count) as (batch, panel):
+    # One panel's share of a plain matrix's row is too short for the memory to stream.
+    together = _PLAIN_PANELS if arithmetic.rhs.is_plain else 1
+    with (
+        b.loop(has_depth),
+        b.parallel(batches, count.ceil_div(together)) as (batch, first),
+        b.loop(blocks) as number,
+        b.loop(1 if together == 1 else (count - first * together).min(together)) as within,
+    ):
+        panel = first * together + within
 
-        def pack_block(number: Value, most: Value) -> list[Value]:
+        def pack_block(most: Value) -> list[Value]:
             def pack_column(column: Value, most: Value) -> list[Value]:
                 def store_column(vector: Value, buffer: Value) -> None:
                     for word in range(vector.lanes or 0):
@@ -246,7 +253,7 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
 
             return b.fold((columns - panel * width).min(width), [most], pack_column)
 
-        def pack_plain_block(number: Value, most: Value) -> list[Value]:
+        def pack_plain_block(most: Value) -> list[Value]:
             """A plain matrix has its columns side by side already, so whole rows interleave."""
             matrix, cells = Value(b, arithmetic.rhs.codes), arithmetic.cells_per_word
 
@@ -263,7 +270,7 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
 
             return b.fold(arithmetic.words, [most], pack_word)
 
-        def transpose_block(number: Value, most: Value) -> list[Value]:
+        def transpose_block(most: Value) -> list[Value]:
             """Packed lines without scales are words already."""
             lines, size = Value(b, arithmetic.rhs.codes), arithmetic.words
             with b.loop(width // size) as square:
@@ -279,7 +286,7 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
 
         unscaled = pack_plain_block if arithmetic.rhs.is_plain else transpose_block
         pack = pack_block if arithmetic.rhs.scale else unscaled
-        b.store(b.fold(blocks, [b.constant(0, i32)], pack)[0], demands, batch, panel)
+        b.store(pack(b.load(demands, batch, panel))[0], demands, batch, panel)
     return [words, scales, demands, *filter(None, [marks, residues])]
 
 

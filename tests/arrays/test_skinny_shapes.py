@@ -5,6 +5,7 @@ import pytest
 from support import assert_same_bits, awkward_floats, random_mx
 
 from t81 import arrays as mx
+from t81.arrays import ace
 
 
 @pytest.mark.parametrize("columns", [1, 5])
@@ -26,3 +27,9 @@ def test_blocks_along_a_middle_axis(inner):
     found, moved = mx.quantize(x, "mxfp4", 1), mx.quantize(x.swapaxes(1, 2).copy(), "mxfp4")
     assert_same_bits(found.codes, moved.codes.swapaxes(1, 2))
     assert_same_bits(mx.dequantize(found), mx.dequantize(moved).swapaxes(1, 2))
+
+
+def test_a_transposed_operand_of_several_panels():
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(-128, 128, (3, 70), np.int8), rng.integers(-128, 128, (1100, 70), np.int8)
+    assert_same_bits(ace.matmul(x, w.T), x.astype(np.int32) @ w.T.astype(np.int32))
