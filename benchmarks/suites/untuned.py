@@ -1,10 +1,15 @@
 """Shapes, formats and data that the kernels were not tuned for."""
 
+from functools import partial
+
 import numpy as np
 from ml_dtypes import bfloat16
 
 from cases import conversion, matmul
-from workloads import Floats, Product, dequantizing, normal, quantizing
+from t81.arrays import ace
+from table import Case, Measurement
+from timing import Contender, rate_against
+from workloads import Floats, Product, blas, dequantizing, normal, quantizing, same_bits, sample_of
 
 _CUBE = (1024, 1024, 1024)
 _SHAPES = (
@@ -55,6 +60,23 @@ def _sparse(x: Floats, w: Floats) -> None:
     x[x < 2], w[w < 2] = 0, 0
 
 
+def _plain(dtype: type, shape: tuple[int, int, int], *, transposed: bool = False) -> Case:
+    def measure() -> Measurement:
+        x, w = normal(*shape[:2]), normal(*shape[1:])
+        a, b = (x * 20).astype(dtype), (w * 20).astype(dtype, order="F" if transposed else "C")
+
+        def is_right(found: Floats) -> bool:
+            rows, columns = sample_of(shape[0]), sample_of(shape[2])
+            expected = ace.matmul(a[rows], b[:, columns], backend="oracle")
+            return same_bits(found[rows][:, columns], expected)
+
+        ours = Contender("t81", partial(ace.matmul, a, b, threads=1), is_right=is_right)
+        return rate_against(ours, blas(x, w))
+
+    name = f"ace.matmul {dtype.__name__} {'x'.join(map(str, shape))}"
+    return Case(name + ", transposed b" * transposed, measure)
+
+
 _DATA = {"after a softmax": _after_softmax, "heavy tails": _heavy_tails, "98% zeros": _sparse}
 
 CASES = [
@@ -78,6 +100,11 @@ CASES = [
     matmul(Product("mxfp4", "mxfp4", _CUBE), "every guard fails", spoil=_tiny_values),
     matmul(Product("mxfp8_e5m2", "mxfp8_e5m2", _CUBE), "every guard fails", spoil=_wide_blocks),
     matmul(Product("mxfp4", "mxfp4", (4096, 4096, 4096)), threads=2),
+    *(
+        _plain(dtype, shape, transposed=transposed)
+        for dtype in (np.int8, bfloat16)
+        for shape, transposed in (((1, 4096, 4096), False), ((4096, 4096, 1), False), (_CUBE, True))
+    ),
     conversion("quantize", quantizing, "nvfp4"),
     conversion("quantize", quantizing, "mxfp4", shape=(4099, 4001)),
     conversion("quantize", quantizing, "mxfp4", shape=(524288, 32)),
