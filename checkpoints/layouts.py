@@ -87,8 +87,9 @@ def plan(
 def _codes_slot(name: str, block: BlockFormat, scales_shape: Shape, layout: str) -> Slot:
     (*lines, blocks), bits = scales_shape, block.element.bits
     # PyTorch has no FP6 types, and would refuse a file that names them.
-    if bits == 8 or (bits == 4 and layout == "native"):
-        return slot_of(name, TYPE_NAMES[block.element.dtype], [*lines, blocks * block.block_size])
+    own_type = TYPE_NAMES.get(block.element.dtype)
+    if own_type and (bits == 8 or (bits == 4 and layout == "native")):
+        return slot_of(name, own_type, [*lines, blocks * block.block_size])
     convention, size = LAYOUTS[layout], block.block_bytes
     line = [blocks, size] if convention.splits_blocks else [blocks * size]
     return slot_of(name + convention.codes, "U8", [*lines, *line])
@@ -145,7 +146,7 @@ def _shape_as(codes: Entry, block: BlockFormat, layout: Layout) -> Shape | None:
     """The tensor's shape, if these can be its codes in this format."""
     # Bare bytes cannot tell one 6-bit or 8-bit format from another, unless the layout has just one.
     may_be_bytes = block.element.bits == 4 or (block.element.bits == 6 and layout.codes)
-    types = [TYPE_NAMES[block.element.dtype], *(["U8"] if may_be_bytes else [])]
+    types = [TYPE_NAMES.get(block.element.dtype), *(["U8"] if may_be_bytes else [])]
     line_rank = 2 if layout.splits_blocks else 1
     if codes.type not in types or len(codes.shape) < line_rank:
         return None

@@ -189,6 +189,8 @@ BLOCK_FORMATS: dict[str, BlockFormat] = {
     )
 }
 
+_ACE_FLOATS = {E4M3, E5M2, E3M2, E2M3, E2M1}
+
 
 def without_specials(number: ElementFormat) -> ElementFormat:
     """The format as ACE's outer products read it, where Inf and NaN codes are larger numbers."""
@@ -199,8 +201,8 @@ def pairing_conflict(lhs: BlockFormat, rhs: BlockFormat, accumulate: str) -> str
     """What a matmul would need of these formats and does not find, if anything."""
     if lhs.block_size != rhs.block_size:
         return f"blocks of {lhs.block_size} on both sides"
-    if accumulate == "ace" and (
-        lhs.scale is not E8M0 or (lhs.element is INT8) != (rhs.element is INT8)
-    ):
+    elements = {lhs.element, rhs.element}
+    has_instruction = lhs.scale is E8M0 and (elements <= _ACE_FLOATS or elements == {INT8})
+    if accumulate == "ace" and not has_instruction:
         return "a pairing that ACE can express: two of MXFP8, MXFP6 and MXFP4, or MXINT8 twice"
     return None

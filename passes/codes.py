@@ -16,6 +16,7 @@ from .value import Value
 F32_SIGN = 1 << 31
 F32_INF = 0x7F800000
 F32_QUIET = 1 << 22
+_F16_INF = 0x7C00
 
 
 def exponent_bits(exponent: int) -> int:
@@ -65,8 +66,8 @@ def decode(codes: Value, number: NumberFormat) -> Value:
     bits = on_top.apply("shrsi", F16.exponent_bits - number.exponent_bits)
     magnitude = bits & (number.magnitude_mask << shift)
     bits = magnitude | (on_top & 0x8000)
-    if number.specials == "nan":
-        bits = (magnitude > number.max_code << shift).select(F16.magnitude_mask, bits)
+    if number.specials != "none" and number.exponent_bits < F16.exponent_bits:
+        bits = (magnitude > number.max_code << shift).select(bits | _F16_INF, bits)
     return bits.bits_as(f16).cast("extf", f32) * 2.0 ** (F16.bias - number.bias)
 
 

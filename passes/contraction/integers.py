@@ -29,6 +29,13 @@ def _is_unsigned(element: ElementFormat) -> bool:
     return isinstance(element, IntegerFormat) and not element.signed
 
 
+def has_units(element: ElementFormat) -> bool:
+    """Whether `to_units` can read it. Its tables hold 64 codes, and no Inf or NaN."""
+    if isinstance(element, FloatFormat) and (element.bits > 6 or element.specials != "none"):
+        return False
+    return element.max_units <= _I16_MAX
+
+
 def to_units(codes: Value, element: ElementFormat) -> Value:
     """In bytes where they fit, and otherwise in i16."""
     if isinstance(element, IntegerFormat):
@@ -174,8 +181,7 @@ class WordSums(IntegerSums):
 
     @staticmethod
     def is_exact_for(op: det.ContractOp) -> bool:
-        largest = max(op.lhs.element.max_units, op.rhs.element.max_units)
-        return largest <= _I16_MAX and group_of(op) >= 2
+        return has_units(op.lhs.element) and has_units(op.rhs.element) and group_of(op) >= 2
 
     def rhs_operands(self, word: Value) -> list[Value]:
         if self.cells_per_word == 2:

@@ -18,7 +18,7 @@ from ..exact import multiply_add
 from ..machine import Machine
 from ..value import Value
 from .arithmetic import Block, Site, guarded_scale, with_nan_elements
-from .integers import WordSums
+from .integers import WordSums, has_units
 
 _DROPPED = 5
 """The most bits that a block drops. A residue counts in units of 2 to the minus this."""
@@ -45,8 +45,8 @@ class SplitSums(WordSums):
 
     @staticmethod
     def is_exact_for(op: det.ContractOp) -> bool:
-        wider = max(op.lhs, op.rhs, key=lambda side: side.element.max_units)
-        return needs_split(wider) and op.group.data >= 2
+        whole = [side.element for side in (op.lhs, op.rhs) if not needs_split(side)]
+        return len(whole) < 2 and all(map(has_units, whole)) and op.group.data >= 2
 
     @property
     def unit_exponent(self) -> int:

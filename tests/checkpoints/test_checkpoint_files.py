@@ -50,7 +50,8 @@ def counted(format, shape, axis=-1):
 
 def first_release_tensors():
     """By shard. Never change these: the files were written by the first release."""
-    native = {format: counted(format, (2, 64)) for format in BLOCK_FORMATS}
+    formats = "mxfp8_e4m3", "mxfp8_e5m2", "mxfp6_e3m2", "mxfp6_e2m3", "mxfp4", "mxint8", "nvfp4"
+    native = {format: counted(format, (2, 64)) for format in formats}
     native["ragged"] = counted("mxfp6_e3m2", (2, 37, 3), axis=1)
     native["plain"] = np.arange(6, dtype=np.int16).reshape(2, 3)
     return {
