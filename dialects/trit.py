@@ -203,6 +203,7 @@ AndOp = _lanewise("and", "The lesser of a and b.")
 OrOp = _lanewise("or", "The greater of a and b.")
 XorOp = _lanewise("xor", "a − b, wrapped modulo 3. It does not commute.")
 MulOp = _lanewise("mul", "a × b.")
+LANEWISE_OPS = AndOp, OrOp, XorOp, MulOp
 
 
 @irdl_op_definition
@@ -301,7 +302,7 @@ TRIT = Dialect(
     "trit",
     [
         *(PackOp, UnpackOp, RepackOp),
-        *(NotOp, AndOp, OrOp, XorOp, MulOp),
+        *(NotOp, *LANEWISE_OPS),
         *(AddOp, AddCarryOp, DotOp, MatmulOp),
     ],
 )

@@ -37,7 +37,7 @@ SUITES = {
     "pto.products": Suite(products.products, (0, 2, 14)),
     "pto.random": Suite(vectors.vectors, (1, 3, 36)),
     "trit.packings": Suite(trit.packings, (0, 2, 2)),
-    "trit.ops": Suite(trit.operations, (2, 5, 9)),
+    "trit.ops": Suite(trit.operations, (2, 5, len(trit.OPERATIONS))),
     "trit.laws": Suite(trit.laws, (0, 1, 4)),
     "trit.random": Suite(trit.chains, (0, 1, 10)),
     "det.kernels": Suite(kernels.kernels, (3, 7, 7)),

@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from ....dialects.trit import LANEWISE_OPS
 from ....dialects.trit_packings import CANONICAL, PACKINGS, Packing
 from .cases import EITHER, RESULT, Call, Case, Rng, in_turn, pick
 from .data import Array, Draw
 from .writer import Named, Program, altered, names_of, options_text, types_of
 
-_LANEWISE = ("and", "or", "xor", "mul")
+_LANEWISE = tuple(op.name.removeprefix("trit.") for op in LANEWISE_OPS)
+OPERATIONS = tuple(dict.fromkeys(("xor", "matmul", "add", "dot", "add_carry", *_LANEWISE, "not")))
+"""The shorter forms of the corpus take only the first few."""
 _SHARES = {"edges": (0.0, 0.02, 0.98), "huge": (0.9, 0.1, 0.0), "tiny": (0.02, 0.96, 0.02)}
 """Of −1, 0 and +1. Long runs of one trit make long carry chains."""
 
@@ -101,7 +104,7 @@ def packings(number: int, rng: Rng) -> Case:
 
 def operations(number: int, rng: Rng) -> Case:
     p = _Trits(rng)
-    name = in_turn(number, ("xor", "matmul", "add", "dot", "add_carry", "and", "or", "mul", "not"))
+    name = in_turn(number, OPERATIONS)
     match name:
         case "matmul":
             return p.case(p.matmul(p.array("mk", "i8")), m=150, n=200, k=1030)
