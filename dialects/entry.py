@@ -14,6 +14,7 @@ from .storage import is_stored, part_types
 from .walks import ops_in
 
 MAX_CALL_DEPTH = 32
+MAX_PARAMETERS = 1024
 
 _DIALECTS = ("det", "mx", "ace", "trit", "arith")
 _REGISTER_TYPES = ("ace.tile", "ace.bsr")
@@ -86,6 +87,8 @@ def _check_depth(callees: dict[FuncOp, set[FuncOp]]) -> None:
 def _check_runnable(function: FuncOp) -> None:
     if not function.body.blocks:
         _refuse(function, "a function with a body", f"a declaration of @{function.sym_name.data}")
+    if (count := len(function.args) + len(function.function_type.outputs)) > MAX_PARAMETERS:
+        _refuse(function, f"at most {MAX_PARAMETERS} arguments and results", count)
     for op in ops_in(function):
         if op.dialect_name() in ("linalg", "tensor"):
             _refuse(op, "an op that can run", f"'{op.name}'; see the pass convert-linalg-to-mx")

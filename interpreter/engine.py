@@ -10,7 +10,6 @@ from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues
 from xdsl.ir import Operation, Region, SSAValue
-from xdsl.traits import SymbolTable
 
 from ..dialects import det
 from ..dialects.diagnostics import Fault, ProgramError
@@ -66,6 +65,7 @@ class Engine(Interpreter):
         for implementations in functions:
             self.register_implementations(implementations)
         self._binders = binders
+        self._functions = {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
         self._is_cancelled = cancelled.is_set
         self._plans: dict[Region, _Plan] = {}
         self._slots: dict[SSAValue, int] = {}
@@ -73,8 +73,8 @@ class Engine(Interpreter):
 
     def prepare(self, name: str) -> func.FuncOp:
         """Plans a function and all that it calls, refusing any op that cannot run."""
-        function = SymbolTable.lookup_symbol(self.module, name)
-        if not isinstance(function, func.FuncOp) or function.is_declaration:
+        function = self._functions.get(name)
+        if function is None or function.is_declaration:
             raise ProgramError(f"expected a function @{name} with a body, found none")
         self.plan(function.body)
         return function

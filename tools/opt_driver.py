@@ -83,9 +83,9 @@ class OptDriver(xDSLOptMain):
         if self.args.output_file in (None, "-"):
             for number, chunk in enumerate(self._chunks()):
                 sys.stdout.write(f"{_SEPARATOR}\n" if number else "")
-                sys.stdout.write(self._process(chunk) or "")
+                sys.stdout.write(self._process(*chunk) or "")
             return
-        outputs = [self._process(chunk) for chunk in self._chunks()]
+        outputs = [self._process(*chunk) for chunk in self._chunks()]
         if None not in outputs:
             data = f"{_SEPARATOR}\n".join(filter(None, outputs)).encode(errors="surrogateescape")
             write_output(self.args.output_file, data)
@@ -93,24 +93,26 @@ class OptDriver(xDSLOptMain):
     def get_input_name(self) -> str:
         return "<stdin>" if self.args.input_file in (None, "-") else self.args.input_file
 
-    def _chunks(self) -> Iterator[str]:
-        """Each piece comes after blank lines that keep its line numbers."""
+    def _chunks(self) -> Iterator[tuple[str, int]]:
+        """Each piece, and the number of its first line."""
         if self.args.input_file in (None, "-"):
             text = read_stream(sys.stdin.buffer, self.get_input_name())
         else:
             text = read_source(self.args.input_file)
-        lines_before = 0
+        line = 1
         for chunk in text.split(_SEPARATOR) if self.args.split_input_file else [text]:
-            yield "\n" * lines_before + chunk
-            lines_before += chunk.count("\n")
+            yield chunk, line
+            line += chunk.count("\n")
 
-    def _process(self, text: str) -> str | None:
+    def _process(self, text: str, line: int) -> str | None:
         """The output; or `None`, after printing an error of a kind that the flags expect."""
         error_is_expected = self.args.parsing_diagnostics
         try:
             implicit = not self.args.no_implicit_module
             name = self.get_input_name()
-            module = parse_unverified(text, name, self.ctx, implicit_module=implicit)
+            module = parse_unverified(
+                text, name, self.ctx, implicit_module=implicit, first_line=line
+            )
             error_is_expected = self.args.verify_diagnostics
             self.apply_passes(module)
             return self.output_resulting_program(module)

@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from xdsl.ir import Attribute, Data, TypeAttribute
 from xdsl.parser import AttrParser
@@ -12,6 +12,7 @@ from xdsl.printer import Printer
 from .elements import element_spelled
 from .scanning import BRACKETED, resume
 
+_ALIAS = re.compile(r"[!#][\w.$-]+")
 _BODY = re.compile(BRACKETED)
 _IGNORED = re.compile(r'//.*|[\s"]')
 _SHAPED = re.compile(r"((?:(?:\d+|\?)x)*)(.*)")
@@ -37,9 +38,10 @@ class TextType[Fields](Data[Fields], TypeAttribute):
         start = parser.pos
         if not (body := _BODY.match(parser.lexer.input.content, start)):
             parser.raise_error(f"expected the fields of !{cls.name}, between < and >")
-        text = body[0][1:-1]
-        for alias, meaning in parser.attribute_aliases.items():
-            text = re.sub(rf"{re.escape(alias)}(?![\w.$])", str(meaning), text)
+        aliases, spell = parser.attribute_aliases, cache(str)
+        text = _ALIAS.sub(
+            lambda name: spell(aliases[name[0]]) if name[0] in aliases else name[0], body[0][1:-1]
+        )
         try:
             fields = cls.read(_IGNORED.sub("", text).split(","))
         except ValueError as error:

@@ -13,16 +13,14 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     RankedStructure,
 )
-from xdsl.parser import Parser
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from ..float_literals import float_literal_bits
+from .limits import BoundedParser
 
-MAX_DENSE_ELEMENTS = 1 << 22
 
-
-class ExactFloatParser(Parser):
+class ExactFloatParser(BoundedParser):
     def _float_bytes(self, number: object, span: Span[str], float_type: AnyFloat) -> bytes:
         if not isinstance(number, int | float):
             self.raise_error(f"expected a number, found {span.text}", span)
@@ -47,14 +45,6 @@ class ExactFloatParser(Parser):
             message = f"a float attribute cannot hold the NaN {span.text} of {float_type}"
             self.raise_error(f"{message}; det.constant and dense<...> keep every bit", span)
         return attribute
-
-    def _parse_dense_literal_type(self) -> RankedStructure[AnyDenseElement]:
-        start = self.pos
-        dense_type = super()._parse_dense_literal_type()
-        if (count := math.prod(dense_type.get_shape())) > MAX_DENSE_ELEMENTS:
-            message = f"expected at most {MAX_DENSE_ELEMENTS} dense elements, found {count}"
-            self.raise_error(f"{message}; det.constant fills any shape with one number", start)
-        return dense_type
 
     def parse_dense_int_or_fp_elements_attr(
         self, type: RankedStructure[AnyDenseElement] | None

@@ -1,6 +1,8 @@
 """From text to a verified module in which every op knows its place in the source."""
 
 import re
+import sys
+from array import array
 from bisect import bisect_right
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +20,7 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, AttributeInvT, Dialect, Operation, Region, SSAValue, TypeAttribute
+from xdsl.ir import AttributeInvT, Dialect, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import ForwardDeclaredValue, Parser, ParserState, UnresolvedOperand
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import ParseError
@@ -30,14 +32,11 @@ from ..diagnostics import Position, ProgramError
 from ..registry import DIALECTS, EXTENDED
 from ..walks import ops_in
 from .lexer import SourceLexer
+from .limits import MAX_REGION_DEPTH
 from .literals import ExactFloatParser
 from .names import set_argument_name
 from .omissions import Omissions
 from .verifier import verify_module
-
-# Parsers, printers and passes recurse. These leave them room under Python's default limit.
-MAX_REGION_DEPTH = 64
-MAX_BRACKET_DEPTH = 16
 
 _BRACKETED_TYPE = re.compile(r"[!\w.]+<(?:[^<>]|<[^<>]*>)*>")
 
@@ -69,9 +68,9 @@ def parse_module(text: str, name: str) -> ModuleOp:
 
 
 def parse_unverified(
-    text: str, name: str, context: Context, *, implicit_module: bool = True
+    text: str, name: str, context: Context, *, implicit_module: bool = True, first_line: int = 1
 ) -> ModuleOp:
-    parser = _SourceParser(context, text, name)
+    parser = _SourceParser(context, text, name, first_line)
     try:
         return parser.parse_source(implicit_module)
     except ParseError as error:
@@ -85,25 +84,28 @@ def parse_unverified(
 
 
 class _SourceParser(ExactFloatParser):
-    def __init__(self, context: Context, text: str, name: str) -> None:
-        super().__init__(context, "", name)
+    def __init__(self, context: Context, text: str, name: str, first_line: int) -> None:
+        super().__init__(context, name)
         self._input = Input(text, name)
         self._file = StringAttr(name)
-        self._line_starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
+        self._first_line, self._line_starts = first_line, array("q", [0])
         self._number = cache(IntAttr)
         self._first_uses: dict[SSAValue, Span[str]] = {}
         self._written_names: dict[SSAValue, str] = {}
         self._enter(ChainMap())
         self._op_starts = [0]
-        self._bracket_starts: list[int] = []
         self._types: dict[str, TypeAttribute] = {}
         # MLIR prints the aliases of ops' locations at the end of the file.
         self._early_aliases: list[tuple[LocationAttr, Span[str]]] = []
         self._awaiting_alias: dict[Operation, str] = {}
 
     def position(self, offset: int) -> Position:
-        line = bisect_right(self._line_starts, offset)
-        return Position(self._file.data, line, offset - self._line_starts[line - 1] + 1)
+        starts, text = self._line_starts, self._input.content
+        # Lines are found as they are reached, so that an early error does not wait for all.
+        while starts[-1] <= offset:
+            starts.append(text.find("\n", starts[-1]) + 1 or sys.maxsize)
+        line = bisect_right(starts, offset) - 1
+        return Position(self._file.data, self._first_line + line, offset - starts[line] + 1)
 
     @property
     def construct_start(self) -> int:
@@ -137,7 +139,7 @@ class _SourceParser(ExactFloatParser):
             if not isa(self.attribute_aliases.get(alias.text), LocationAttr):
                 self.raise_error(f"{alias.text} is not defined as a location", alias)
         for op, name in self._awaiting_alias.items():
-            if isinstance(location := self.attribute_aliases[name], FileLineColLoc):
+            if isinstance(location := self.attribute_aliases.get(name), FileLineColLoc):
                 op.location = location
 
     def _reworded(self, error: ParseError) -> ParseError:
@@ -209,8 +211,7 @@ class _SourceParser(ExactFloatParser):
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None
     ) -> Region | None:
-        if len(self._scope.maps) > MAX_REGION_DEPTH:
-            self.raise_error(f"expected at most {MAX_REGION_DEPTH} nested regions, found more")
+        self.expect_at_most(MAX_REGION_DEPTH, "nested regions", len(self._scope.maps))
         outer = self._scope
         self._enter(outer.new_child())
         region = super().parse_optional_region(arguments)
@@ -222,20 +223,6 @@ class _SourceParser(ExactFloatParser):
         self._scope = scope
         self.ssa_values = cast(Any, scope)
 
-    def _parse_nested[Parsed](self, parse: Callable[[], Parsed]) -> Parsed:
-        # A type is also tried as an attribute, at the same place, which is not a level deeper.
-        if self._bracket_starts[-1:] == [self.pos]:
-            return parse()
-        if len(self._bracket_starts) > MAX_BRACKET_DEPTH:
-            self.raise_error(f"expected at most {MAX_BRACKET_DEPTH} nested brackets, found more")
-        self._bracket_starts.append(self.pos)
-        parsed = parse()
-        self._bracket_starts.pop()
-        return parsed
-
-    def parse_optional_attribute(self) -> Attribute | None:
-        return self._parse_nested(super().parse_optional_attribute)
-
     def parse_optional_type(self) -> TypeAttribute | None:
         """Programs repeat a few long types many times, so each spelling is parsed once."""
         text = self._input.content
@@ -243,10 +230,11 @@ class _SourceParser(ExactFloatParser):
         if spelling and (known := self._types.get(spelling[0])) is not None:
             self._resume_from(spelling.end())
             return known
-        parsed = self._parse_nested(super().parse_optional_type)
+        aliased, parsed = self._aliased_length, self._parse_nested(super().parse_optional_type)
         if (
             spelling
             and parsed is not None
+            and aliased == self._aliased_length
             and text[spelling.start() : self.pos].rstrip() == spelling[0]
         ):
             self._types[spelling[0]] = parsed
@@ -258,6 +246,3 @@ class _SourceParser(ExactFloatParser):
             self._early_aliases.append((stand_in := UnknownLoc(), self._consume_token().span))
             return stand_in
         return self._parse_nested(super()._parse_location)
-
-    def _parse_tensor_literal(self) -> tuple[list[Any], list[int]]:
-        return self._parse_nested(super()._parse_tensor_literal)

@@ -14,6 +14,9 @@ from ..diagnostics import ProgramError
 from ..locations import position_of
 from ..verification import expect
 
+MAX_BLOCKS_IN_REGION = 1024
+"""Dominance takes time and memory with the square of their number."""
+
 
 def verify_module(module: ModuleOp) -> None:
     # Dominance comes first: op verifiers follow operands to their definitions, and might loop.
@@ -39,6 +42,8 @@ class _Dominance:
         if op.regions and op.has_trait(IsolatedFromAbove, value_if_unregistered=False):
             open_blocks = {}
         for region in op.regions:
+            if len(region.blocks) > MAX_BLOCKS_IN_REGION:
+                _refuse(op, f"expected at most {MAX_BLOCKS_IN_REGION} blocks, found more")
             for block in region.blocks:
                 _check_successors(block)
             for block in region.blocks:

@@ -22,8 +22,9 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 
 from t81.dialects.diagnostics import Position, ProgramError
 from t81.dialects.locations import position_of
+from t81.dialects.source.limits import MAX_BRACKET_DEPTH, MAX_REGION_DEPTH
 from t81.dialects.source.names import argument_names
-from t81.dialects.source.parser import MAX_BRACKET_DEPTH, MAX_REGION_DEPTH, parse_module
+from t81.dialects.source.parser import parse_module
 from t81.dialects.source.printer import print_module
 from t81.dialects.source.text import MAX_SOURCE_BYTES, read_source
 from t81.dialects.source.verifier import verify_module
