@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ..dialects.diagnostics import MAX_RANK
 from .errors import CheckpointError, accessing
 
 Shape = tuple[int, ...]
@@ -19,7 +20,8 @@ Bytes = NDArray[np.uint8]
 Metadata = Mapping[str, str | bytes]
 """Bytes are a GGUF value other than text, as it is encoded, behind its type."""
 
-_MAX_RANK = 32
+MAX_HEADER_BYTES = 100_000_000
+"""As in safetensors' library, and far above any model's."""
 
 
 class ElementType(NamedTuple):
@@ -72,7 +74,7 @@ class Entry(Slot):
 
     def __post_init__(self) -> None:
         # A size of 0 lets the others pass every check against the file's length.
-        if len(self.shape) > _MAX_RANK or math.prod(filter(None, self.shape)) >= 1 << 56:
+        if len(self.shape) > MAX_RANK or math.prod(filter(None, self.shape)) >= 1 << 56:
             raise self.error("a shape that an array can have", f"{list(self.shape)!s:.100}")
 
     @property

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from .entries import Entry, Header, Metadata, Shard, Slot
+from .entries import MAX_HEADER_BYTES, Entry, Header, Metadata, Shard, Slot
 from .errors import CheckpointError, from_extra
 
 _MAGIC, _VERSIONS = b"GGUF", (2, 3)
@@ -25,7 +25,7 @@ _VALUE_BYTES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12
 _DEFAULT_ALIGNMENT, _MAX_ALIGNMENT = 32, 1 << 20
 _MAX_RANK, _MAX_NAME_BYTES = 4, 63
 # Far above any model's, and low enough that a damaged count is refused within a second or two.
-_MAX_HEADER_BYTES, _MAX_STRINGS = 100_000_000, 1 << 22
+_MAX_STRINGS = 1 << 22
 _FILE_TYPES = {"mxfp4": 38, "nvfp4": 39}
 
 
@@ -49,7 +49,7 @@ class _Cursor:
     def __init__(self, path: Path, stream: BufferedReader) -> None:
         self.path, self.stream = path, stream
         self.size = os.fstat(stream.fileno()).st_size
-        self._bytes_left, self._strings_left = min(self.size, _MAX_HEADER_BYTES), _MAX_STRINGS
+        self._bytes_left, self._strings_left = min(self.size, MAX_HEADER_BYTES), _MAX_STRINGS
 
     def error(self, expected: str, found: object) -> CheckpointError:
         place = f"near byte {self.stream.tell()}"

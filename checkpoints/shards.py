@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from . import gguf_file, safetensors_file
-from .entries import Container, Slot
+from .entries import MAX_HEADER_BYTES, Container, Slot
 from .errors import CheckpointError, accessing
 
 INDEX_SUFFIX = ".safetensors.index.json"
@@ -64,6 +64,9 @@ def read_json(path: Path) -> dict[str, Any]:
     expect_plain_file(path)
     try:
         with accessing(path, "read"):
+            if (size := path.stat().st_size) > MAX_HEADER_BYTES:
+                message = f"expected at most {MAX_HEADER_BYTES} bytes of JSON, found {size}"
+                raise CheckpointError(path, message)
             fields = json.loads(path.read_bytes())
     except (RecursionError, ValueError) as error:
         raise CheckpointError(path, f"expected JSON: {error}") from None

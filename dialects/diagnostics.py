@@ -17,6 +17,7 @@ FAULT_KINDS = (
 )
 
 MAX_BUFFER_BYTES = 1 << 40
+MAX_RANK = 32
 
 REMARKS = "t81.remarks"
 """The logger to which passes explain their choices, at the level `INFO`."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
 from numpy.lib.format import read_array, write_array
@@ -29,6 +29,9 @@ def read_npz(path: str) -> dict[str, NDArray[Any]]:
 
 def _read_member(archive: ZipFile, member: str, path: str) -> NDArray[Any]:
     try:
+        # NumPy writes no others, and with them a few bytes could ask for all memory at once.
+        if archive.getinfo(member).compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+            raise ValueError("expected it stored or deflated, found another compression")
         with archive.open(member) as stream:
             array = read_array(stream, allow_pickle=False)
             # The checksum is only compared at the member's end.

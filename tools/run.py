@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from ..dialects.diagnostics import Fault
+from ..dialects.diagnostics import MAX_RANK, Fault
 from ..dialects.pto_machine.cores import MAX_BLOCKS
 from ..dialects.pto_machine.targets import TARGETS
 from .command import run_command
@@ -113,4 +113,6 @@ def _scalar(text: str) -> tuple[str, str]:
 
 def _size(text: str) -> tuple[str, tuple[int, ...]]:
     match = matching(r"%?([^=]+)=(\d+(?:x\d+)*)", text, "sizes as in a=64x128, x=100 or a.1=128")
-    return match[1], tuple(int(size) for size in match[2].split("x"))
+    if len(sizes := match[2].split("x")) > MAX_RANK:
+        raise argparse.ArgumentTypeError(f"expected at most {MAX_RANK} sizes, found {len(sizes)}")
+    return match[1], tuple(map(int, sizes))

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, TypeAttribute
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.parser import Parser
 
+from ..diagnostics import MAX_RANK
 from .text import MAX_SOURCE_BYTES
 
 # Parsers, printers and passes recurse. These leave them room under Python's default limit.
@@ -19,7 +20,6 @@ MAX_BRACKET_DEPTH = 16
 MAX_ALIAS_DEPTH = 64
 MAX_AFFINE_OPERATORS = 64
 
-MAX_RANK = 32
 MAX_INTEGER_BITS = 1024
 MAX_DENSE_ELEMENTS = 1 << 22
 """In one constant. A file may hold four times as many."""

@@ -9,6 +9,9 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from ...dialects.diagnostics import Diagnostic, Position
 
+MAX_DOCUMENT_BYTES = 256 << 20
+"""The most steps that a trace may have fill two thirds of this."""
+
 _JSON_NAMES = {dict: "an object", list: "a list", str: "a string", int: "an integer"}
 
 
@@ -34,7 +37,11 @@ def read_json[Document](
     name = os.fspath(path)
     try:
         with open(path, "rb") as file:
-            fields = json.load(file)
+            # A pipe has no size until it is read.
+            is_too_large = os.fstat(file.fileno()).st_size > MAX_DOCUMENT_BYTES
+            if is_too_large or len(data := file.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
+                raise Diagnostic(f"expected at most {MAX_DOCUMENT_BYTES >> 20} MiB, found more")
+        fields = json.loads(data)
         if (found := _expect(dict, fields, "the file").get("format")) != format:
             raise Diagnostic(f"expected the format {format!r}, found {found!r:.40}")
         if (found := fields.get("version")) != version:
