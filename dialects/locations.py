@@ -1,9 +1,11 @@
 """From an op to the place in the source that it came from."""
 
+from typing import NoReturn
+
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation
 
-from .diagnostics import Position
+from .diagnostics import Position, ProgramError
 
 
 def position_of(op: Operation | None) -> Position | None:
@@ -13,3 +15,7 @@ def position_of(op: Operation | None) -> Position | None:
             return Position(location.filename.data, location.line.data, location.column.data)
         op = op.parent_op()
     return None
+
+
+def refuse_at(op: Operation | None, expected: str, found: object) -> NoReturn:
+    raise ProgramError(f"expected {expected}, found {found}", position_of(op))

@@ -1,11 +1,11 @@
 """What the rules of all ops are written with."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.utils.exceptions import VerifyException
 
+from ..verification import refuse
 from .elements import element_bytes, element_name
 from .target import target_of
 from .tile_types import TileType
@@ -13,11 +13,6 @@ from .type_text import spell_shape
 from .types import ViewType
 
 Extents = Sequence[int | None]
-
-
-def refuse(expected: object, found: object) -> NoReturn:
-    """Unlike `expect`, this costs nothing while all is well."""
-    raise VerifyException(f"expected {expected}, found {found}")
 
 
 def may_equal(first: Extents, second: Extents) -> bool:
@@ -124,6 +119,6 @@ class Subject:
 Rule = Callable[[Subject], None]
 
 
-def by_name(rules: Mapping[str, Rule]) -> dict[str, Rule]:
+def by_name[Entry](rules: Mapping[str, Entry]) -> dict[str, Entry]:
     """Each key lists mnemonics or families."""
     return {name: rule for names, rule in rules.items() for name in names.split()}

@@ -7,7 +7,8 @@ from xdsl.ir import Attribute
 from xdsl.traits import IsTerminator
 
 from ..pto_machine.targets import BUFFER_TOKENS, FLAG_IDS
-from .checks import Subject, by_name, may_equal, refuse
+from ..verification import refuse
+from .checks import Subject, by_name, may_equal
 from .constants import constant_of
 from .elements import element_name
 from .legal_elements import FP4

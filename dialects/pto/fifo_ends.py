@@ -7,9 +7,9 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
+from ..locations import refuse_at
 from . import PTOOp, TileType, ViewType, constant_of, element_bytes, element_name
 from .fifos import BY_COLS, BY_ROWS, Fifo, Kind, Transfer
-from .inlining import refuse
 from .program import Program, pto_ops
 
 _KINDS: dict[str, Kind] = {"tpush": "push", "tpop": "pop", "talloc": "alloc", "tfree": "free"}
@@ -17,7 +17,7 @@ _KINDS: dict[str, Kind] = {"tpush": "push", "tpop": "pop", "talloc": "alloc", "t
 
 def require(holds: object, op: Operation, expected: str, found: object) -> None:
     if not holds:
-        refuse(op, expected, found)
+        refuse_at(op, expected, found)
 
 
 def ops_of(function: func.FuncOp | None) -> Iterator[PTOOp]:
@@ -51,7 +51,7 @@ def find_transfers(program: Program) -> dict[PTOOp, Transfer]:
         id, to_vectors = key
         for own, other, peer in ((cube, vector, "vector"), (vector, cube, "cube")):
             if key not in other:
-                refuse(own[key].opening, f"a {peer} function that opens pipe {id}", "none")
+                refuse_at(own[key].opening, f"a {peer} function that opens pipe {id}", "none")
         producer, consumer = (cube[key], vector[key]) if to_vectors else (vector[key], cube[key])
         transfers |= _connect(program, number, key, producer, consumer)
     return transfers
@@ -182,7 +182,7 @@ def _ring(program: Program, opening: PTOOp, to_vectors: bool, size: int) -> int:
     else:
         address = constant_of(given) if given else None
         if address is None:
-            refuse(opening, "a reserved buffer or a constant as the ring", "neither")
+            refuse_at(opening, "a reserved buffer or a constant as the ring", "neither")
     last = program.target.capacities[memory] - size
     expected = f"the address of {size} bytes of {memory} memory from 0 to {last}"
     require(0 <= address <= last and address % 32 == 0, opening, f"{expected}, aligned", address)
@@ -204,4 +204,4 @@ def _factor(push: PTOOp, id: int, quant: str) -> SSAValue:
     while op := op.prev_op or op.parent_op():
         if isinstance(op, PTOOp) and op.mnemonic == setter and op.option("id") == id:
             return op.operands[0]
-    refuse(push, f"a pto.{setter} before this push", "none")
+    refuse_at(push, f"a pto.{setter} before this push", "none")

@@ -1,7 +1,6 @@
 """The code that one kind of core runs, as a single function."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NoReturn
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import (
@@ -15,9 +14,8 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
-from ..diagnostics import ProgramError
 from ..entry import MAX_CALL_DEPTH
-from ..locations import position_of
+from ..locations import refuse_at
 from ..source.names import argument_names, set_argument_name
 from .attributes import EnumAttr
 from .ops import PTOOp, create
@@ -36,10 +34,6 @@ LAUNCH_ARGUMENTS = {
 _UPSTREAM_OPS = ("scf.for", "scf.if", "scf.while", "scf.condition", "scf.yield")
 
 
-def refuse(op: Operation | None, expected: str, found: object) -> NoReturn:
-    raise ProgramError(f"expected {expected}, found {found}", position_of(op))
-
-
 def declared_kind(function: Operation) -> str | None:
     """`cube` or `vector`, if the function or a module around it says so."""
     holder: Operation | None = function
@@ -56,7 +50,7 @@ def callee_of(call: CallOp, functions: Sequence[FuncOp]) -> FuncOp:
     defined = [each for each in functions if each.sym_name.data == name]
     nearest = [each for each in defined if (home := each.parent) and home.is_ancestor(call)]
     if not defined:
-        refuse(call, "a function with a body", f"a declaration of @{name}")
+        refuse_at(call, "a function with a body", f"a declaration of @{name}")
     return (nearest or defined)[0]
 
 
@@ -85,9 +79,9 @@ class Inliner:
 
     def _inline(self, callee: FuncOp, arguments: Sequence[SSAValue], into: Block) -> list[SSAValue]:
         if callee in self._callers:
-            refuse(callee, "no recursion", f"that @{callee.sym_name.data} calls itself")
+            refuse_at(callee, "no recursion", f"that @{callee.sym_name.data} calls itself")
         if len(self._callers) >= MAX_CALL_DEPTH:
-            refuse(callee, f"calls at most {MAX_CALL_DEPTH} deep", "deeper ones")
+            refuse_at(callee, f"calls at most {MAX_CALL_DEPTH} deep", "deeper ones")
         self._callers.append(callee)
         values = dict[SSAValue, SSAValue](zip(callee.args, arguments, strict=True))
         results = self._splice(callee.body, values, into)
@@ -109,7 +103,7 @@ class Inliner:
         for op in ops:
             self._count += 1
             if self._count > MAX_OPS:
-                refuse(op, f"at most {MAX_OPS} ops with every call inlined", "more")
+                refuse_at(op, f"at most {MAX_OPS} ops with every call inlined", "more")
             if (results := self._expand(op, values, into)) is not None:
                 values.update(zip(op.results, results, strict=True))
                 continue
@@ -144,13 +138,13 @@ class Inliner:
             types = [*op.operand_types, *op.result_types]
             widths = [each.bitwidth for each in types if isinstance(each, IntegerType)]
             if len(op.results) != 1 or not len(types) == len(widths) == 2 or widths[0] != widths[1]:
-                refuse(op, "a cast between integers of one width", " to ".join(map(str, types)))
+                refuse_at(op, "a cast between integers of one width", " to ".join(map(str, types)))
         elif not isinstance(op, PTOOp):
             if op.dialect_name() != "arith" and op.name not in _UPSTREAM_OPS:
-                refuse(op, "an op of pto, arith, func or scf", f"'{op.name}'")
+                refuse_at(op, "an op of pto, arith, func or scf", f"'{op.name}'")
             # As in ptoas, nothing can read the counts that `tmrgsort` writes into a vector.
             if vectors := [each for each in op.operand_types if isa(each, VectorType)]:
-                refuse(op, "scalar operands", vectors[0])
+                refuse_at(op, "scalar operands", vectors[0])
         elif op.family == "section":
             is_own = op.mnemonic == f"section.{self._kind}"
             return self._splice(op.regions[0], values, into) if is_own else []
@@ -159,7 +153,7 @@ class Inliner:
 
 def _only_block(region: Region) -> Block:
     if len(region.blocks) != 1:
-        refuse(region.parent, "one block in each region", len(region.blocks))
+        refuse_at(region.parent, "one block in each region", len(region.blocks))
     return region.block
 
 
@@ -168,7 +162,7 @@ def _launch_value(mnemonic: str, wanted: Attribute, entry: FuncOp, into: Block) 
     if isinstance(wanted, IndexType):
         ops.append(arith.IndexCastOp(ops[0], wanted))
     elif not isa(wanted, IntegerType):
-        refuse(entry, "integers as PyPTO's block arguments", wanted)
+        refuse_at(entry, "integers as PyPTO's block arguments", wanted)
     elif wanted != i64:
         ops.append(arith.TruncIOp(ops[0], wanted))
     for op in ops:

@@ -11,7 +11,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
-from .checks import Rule, Subject, refuse
+from ..verification import refuse
+from .checks import Rule, Subject
 from .constants import constant_of
 from .core_rules import CORE_RULES
 from .core_table import CORE_ROWS

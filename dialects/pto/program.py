@@ -8,13 +8,14 @@ from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from ..locations import refuse_at
 from ..pto_machine.cores import Block
 from ..pto_machine.targets import Target
 from ..source.names import argument_names
 from .constants import constant_of
 from .descriptors import allocated_type
 from .elements import is_element
-from .inlining import LAUNCH_ARGUMENTS, Inliner, callee_of, declared_kind, refuse
+from .inlining import LAUNCH_ARGUMENTS, Inliner, callee_of, declared_kind
 from .ops import PTOOp
 from .target import target_of
 from .types import PointerType, TileType
@@ -70,7 +71,7 @@ def prepare(module: ModuleOp, entry: str | None = None) -> Program:
     program = program_of(module, entry)
     for op in (op for function in program.functions for op in pto_ops(function)):
         if op.family in ("comm", "prefetch"):
-            refuse(op, "a kernel for one device, with no transfer in the background", op.name)
+            refuse_at(op, "a kernel for one device, with no transfer in the background", op.name)
     return program
 
 
@@ -106,7 +107,7 @@ def entries_of(module: ModuleOp, functions: Sequence[FuncOp], name: str | None) 
     if not chosen or not set(chosen) <= set(kernel):
         found = ", ".join(f"@{each.sym_name.data}" for each in functions) or "no function"
         expected = f"a function @{name} to run" if name else "one kernel, or the name of an entry"
-        refuse(module.body.block.first_op, expected, found)
+        refuse_at(module.body.block.first_op, expected, found)
     return kernel
 
 
@@ -130,13 +131,13 @@ def _parameters(entries: Sequence[FuncOp]) -> dict[str, Attribute]:
     parameters: dict[str, Attribute] = {}
     for entry in entries:
         if outputs := entry.function_type.outputs.data:
-            refuse(entry, "a kernel that returns nothing", outputs[0])
+            refuse_at(entry, "a kernel that returns nothing", outputs[0])
         for name, argument in zip(argument_names(entry), entry.args, strict=True):
             found = argument.type
             if not (isinstance(found, PointerType | IndexType) or is_element(found)):
-                refuse(entry, f"a pointer or a scalar for '{name}'", found)
+                refuse_at(entry, f"a pointer or a scalar for '{name}'", found)
             if name not in LAUNCH_ARGUMENTS and parameters.setdefault(name, found) != found:
-                refuse(entry, f"'{name}' to be {parameters[name]}, as in its peer", found)
+                refuse_at(entry, f"'{name}' to be {parameters[name]}, as in its peer", found)
     return parameters
 
 

@@ -7,7 +7,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerAttr, IntegerType, f32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from .checks import Subject, by_name, refuse
+from ..verification import refuse
+from .checks import Subject, by_name
 from .options import Keyword, Number
 from .spec import Row
 

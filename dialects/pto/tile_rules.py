@@ -5,7 +5,8 @@ Valid shapes are compared only where the types give them. Scratch tiles may be a
 
 import math
 
-from .checks import Extents, Subject, by_name, may_equal, refuse
+from ..verification import refuse
+from .checks import Extents, Subject, by_name, may_equal
 from .constants import constant_of
 from .legal_elements import CONVERSIONS, FP4, FP8, LEGAL_ELEMENTS, PRODUCTS, ROUTES
 from .tile_types import TileType

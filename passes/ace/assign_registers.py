@@ -1,7 +1,7 @@
 """The assignment of tiles and block scales to ACE's registers."""
 
 from collections.abc import Iterator, Sequence, Set
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects import scf
@@ -14,8 +14,7 @@ from xdsl.utils.hints import isa
 
 from ...dialects import ace, det
 from ...dialects.ace_isa import TILE_REGISTERS, TILE_SIZE
-from ...dialects.diagnostics import ProgramError
-from ...dialects.locations import position_of
+from ...dialects.locations import position_of, refuse_at
 from ..builder import Builder
 from ..value import Value
 
@@ -66,10 +65,6 @@ def tile_register(op: ace.InstructionOp) -> int | None:
     return number.value.data if isa(number, IntegerAttr) else None
 
 
-def _refuse(op: Operation, expected: str, found: str) -> NoReturn:
-    raise ProgramError(f"expected {expected}, found {found}", position_of(op))
-
-
 def _check_supported(op: Operation, file: _RegisterFile) -> None:
     arguments = (each for region in op.regions for block in region.blocks for each in block.args)
     if all(value.type != file.type for value in (*op.operands, *op.results, *arguments)):
@@ -77,10 +72,12 @@ def _check_supported(op: Operation, file: _RegisterFile) -> None:
     parent = op.parent_op()
     ends_carrier = isinstance(parent, _CARRIERS) and op.next_op is None
     if not (isinstance(op, (ace.InstructionOp, *_CARRIERS)) or ends_carrier):
-        _refuse(op, f"{file.type} only in instructions, loops and branches", f"one in '{op.name}'")
+        refuse_at(
+            op, f"{file.type} only in instructions, loops and branches", f"one in '{op.name}'"
+        )
     while not isinstance(op, FuncOp):
         if (region := op.parent_region()) is None or len(region.blocks) > 1 or not region.parent:
-            _refuse(op, f"{file.type} only in functions whose regions have one block", "others")
+            refuse_at(op, f"{file.type} only in functions whose regions have one block", "others")
         op = region.parent
 
 
@@ -188,13 +185,13 @@ class _Allocator:
     def _new_register(self, op: ace.InstructionOp, held: _Held) -> int:
         if (register := self._free_register(held, op.result)) is None:
             expected = f"at most {self._file.size} live {self._file.contents}"
-            _refuse(op, expected, f"{len(held) + 1}: {_describe(*held, op.result)}")
+            refuse_at(op, expected, f"{len(held) + 1}: {_describe(*held, op.result)}")
         return register
 
     def _call(self, op: CallOp, held: _Held) -> None:
         if held and self._may_overwrite(op, set()):
             expected = f"no live {self._file.contents} across a call that overwrites the registers"
-            _refuse(op, expected, f"{_describe(*held)} across @{op.callee.string_value()}")
+            refuse_at(op, expected, f"{_describe(*held)} across @{op.callee.string_value()}")
 
     def _may_overwrite(self, call: CallOp, seen: set[FuncOp]) -> bool:
         callee = self._functions.get(call.callee.string_value())
@@ -258,8 +255,12 @@ class _Allocator:
         if (register := self._free_register(held, value)) is None:
             found = f"that {_describe(value)} is overwritten here and still needed"
             if self._file is _BSR:
-                _refuse(op, "each value of the one block scale register to be used up first", found)
-            _refuse(op, "a free tile register for a copy", f"{found}, with {_describe(*held)} live")
+                refuse_at(
+                    op, "each value of the one block scale register to be used up first", found
+                )
+            refuse_at(
+                op, "a free tile register for a copy", f"{found}, with {_describe(*held)} live"
+            )
         return register
 
     def _copy(self, op: Operation, index: int, held: _Held, register: int) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...dialects.locations import refuse_at
 from ...dialects.pto import PTOOp
-from ...dialects.pto.inlining import refuse
 from ...dialects.pto_machine.templates import fill
 from ..convert_arith_to_det import convert_arith
 from ..value import Value
@@ -62,7 +62,7 @@ class ControlFlow:
             self._bind(op.results, template, chosen)
             return
         if not all(isinstance(each, Value) for each in operands):
-            refuse(op, "scalar operands", "a descriptor")
+            refuse_at(op, "scalar operands", "a descriptor")
         copy = op.clone_without_regions()
         copy.set_operands([each.ssa for each in operands])
         copy.location = op.location
@@ -128,5 +128,5 @@ def _like(op: Operation, model: Any, found: Any) -> list[Value]:
     """The numbers of descriptors that must agree with the model in all else."""
     template, numbers = parted(found)
     if template != parted(model)[0]:
-        refuse(op, _ALIKE, "others")
+        refuse_at(op, _ALIKE, "others")
     return numbers

@@ -7,6 +7,7 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import mx, pto
+from ...dialects.locations import refuse_at
 from ...dialects.pto.attributes import ENUMS
 from ...dialects.source.names import argument_names
 from ...dialects.storage import is_stored
@@ -14,7 +15,7 @@ from ...dialects.walks import ops_in
 from .builder import KernelBuilder
 from .mx_matmul import check_matmul, emit_matmul, product_shape
 from .mx_quantize import check_quantize, emit_quantize
-from .mx_tensors import Blocked, Dense, Signature, refuse
+from .mx_tensors import Blocked, Dense, Signature
 
 _TARGET = "a5"
 _Work = mx.MatmulOp | mx.QuantizeOp
@@ -48,11 +49,15 @@ class ConvertMXToPTO(ModulePass):
         if not functions:
             return
         if "pto.target_arch" in op.attributes and (target := pto.target_of(op).name) != _TARGET:
-            refuse(functions[0], f"the target {_TARGET}, which alone has MX instructions", target)
+            refuse_at(
+                functions[0], f"the target {_TARGET}, which alone has MX instructions", target
+            )
         names = {function.sym_name.data for function in functions}
         for call in ops_in(op, CallOp):
             if call.callee.string_value() in names:
-                refuse(call, "no call of a function that becomes a kernel", f"one of {call.callee}")
+                refuse_at(
+                    call, "no call of a function that becomes a kernel", f"one of {call.callee}"
+                )
         for function, kernel in [(each, _kernel(each)) for each in functions]:
             op.body.block.insert_op_before(kernel, function)
             op.body.block.erase_op(function)
@@ -67,7 +72,7 @@ def _origin(value: SSAValue) -> SSAValue:
 def _checked_work(function: FuncOp) -> list[_Work]:
     """The op that makes each result."""
     if len(function.body.blocks) > 1:
-        refuse(function, "one block in each region", "several")
+        refuse_at(function, "one block in each region", "several")
     *ops, end = function.body.block.ops
     for op in ops:
         if isinstance(op, mx.MatmulOp):
@@ -76,15 +81,17 @@ def _checked_work(function: FuncOp) -> list[_Work]:
             check_quantize(op)
     for op in ops:
         if not isinstance(op, _Work | mx.TransposeOp):
-            refuse(op, "only mx.matmul, mx.quantize and mx.transpose in a kernel", f"'{op.name}'")
+            refuse_at(
+                op, "only mx.matmul, mx.quantize and mx.transpose in a kernel", f"'{op.name}'"
+            )
     products = [op for op in ops if isinstance(op, mx.MatmulOp)]
     if products and any(isinstance(op, mx.QuantizeOp) for op in ops):
         expected = "mx.quantize and mx.matmul in separate functions, since they run on different "
-        refuse(products[0], f"{expected}cores, and one launch must end before the other", "both")
+        refuse_at(products[0], f"{expected}cores, and one launch must end before the other", "both")
     work: list[_Work] = []
     for position, result in enumerate(end.operands):
         if not isinstance(op := _origin(result).owner, _Work):
-            refuse(end, f"a product or a quantized tensor as result {position}", "an argument")
+            refuse_at(end, f"a product or a quantized tensor as result {position}", "an argument")
         work.append(op)
     return work
 

@@ -7,8 +7,9 @@ from xdsl.dialects.builtin import FloatAttr, f16, f32
 from xdsl.ir import SSAValue
 
 from ...dialects import mx, pto
+from ...dialects.locations import refuse_at
 from .builder import Index, KernelBuilder, ceil_div
-from .mx_tensors import BLOCK, CODES, SCALE, SCALES_TO_A_BOX, Blocked, Dense, count, refuse
+from .mx_tensors import BLOCK, CODES, SCALE, SCALES_TO_A_BOX, Blocked, Dense, count
 
 # A left and a right tile of this size each fill half of their memory, and their sums a quarter.
 _LINES, _BLOCKS = 128, 8
@@ -22,15 +23,15 @@ _NN = {"blayout": "col_major", "slayout": "col_major", "fractal": 32}
 
 def check_matmul(op: mx.MatmulOp) -> None:
     if (rule := op.accumulate.data) != "block":
-        refuse(op, "the accumulation 'block', whose bits tmatmul.mx gives", f"'{rule}'")
+        refuse_at(op, "the accumulation 'block', whose bits tmatmul.mx gives", f"'{rule}'")
     left, right = (mx.tensor_type(side).format for side in op.operands)
     found = f"{left.name} and {right.name}"
     if left.block_size != BLOCK:
-        refuse(op, f"an E8M0 scale for every {BLOCK} elements, as tmatmul.mx takes", found)
+        refuse_at(op, f"an E8M0 scale for every {BLOCK} elements, as tmatmul.mx takes", found)
     if left.name not in CODES or right.name not in CODES:
-        refuse(op, "MXFP8 or MXFP4, since tmatmul.mx takes no FP6 or INT8", found)
+        refuse_at(op, "MXFP8 or MXFP4, since tmatmul.mx takes no FP6 or INT8", found)
     if left.element.bits != right.element.bits:
-        refuse(op, "MXFP8 on both sides or MXFP4 on both, as tmatmul.mx pairs them", found)
+        refuse_at(op, "MXFP8 on both sides or MXFP4 on both, as tmatmul.mx pairs them", found)
 
 
 def product_shape(b: KernelBuilder, lhs: Blocked, rhs: Blocked) -> list[Index]:

@@ -5,8 +5,9 @@ from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import det, mx, pto
 from ...dialects.formats import BF16, E8M0, F16, F32, BlockFormat, FloatFormat
+from ...dialects.locations import refuse_at
 from .builder import Index, KernelBuilder, ceil_div
-from .mx_tensors import BLOCK, CODES, Blocked, Dense, count, refuse
+from .mx_tensors import BLOCK, CODES, Blocked, Dense, count
 
 _QUANT_TYPES = {"mxfp8_e4m3": ("MXFP8", i8), "mxfp4": ("MXFP4_E2M1", CODES["mxfp4"])}
 _ALGORITHMS = {"floor": "ocp", "rceil": "nv"}
@@ -23,19 +24,21 @@ def check_quantize(op: mx.QuantizeOp) -> None:
     name, rule = op.result.type.format.name, op.scale_rule.data
     is_f32 = det.element_of(op.input.type) == f32
     if name not in _QUANT_TYPES:
-        refuse(op, "mxfp8_e4m3 or mxfp4, the formats that tquant.mx writes", name)
+        refuse_at(op, "mxfp8_e4m3 or mxfp4, the formats that tquant.mx writes", name)
     if op.rounding.data != "even":
-        refuse(op, "the rounding 'even', the only one that tquant.mx has", f"'{op.rounding.data}'")
+        refuse_at(
+            op, "the rounding 'even', the only one that tquant.mx has", f"'{op.rounding.data}'"
+        )
     if rule not in _ALGORITHMS:
-        refuse(op, "the scale rule 'floor' or 'rceil', which tquant.mx has", f"'{rule}'")
+        refuse_at(op, "the scale rule 'floor' or 'rceil', which tquant.mx has", f"'{rule}'")
     if is_f32 and name == "mxfp4":
         reason = "since tquant.mx takes no other, and narrowing first would round twice"
-        refuse(op, f"f16 or bf16 for mxfp4, {reason}", "f32")
+        refuse_at(op, f"f16 or bf16 for mxfp4, {reason}", "f32")
     if name == "mxfp4" and rule == "rceil":
-        refuse(op, "the scale rule 'floor' for mxfp4, since ptoas allows no other", "'rceil'")
+        refuse_at(op, "the scale rule 'floor' for mxfp4, since ptoas allows no other", "'rceil'")
     if is_f32 and rule == "rceil":
         reason = "since tquant.mx gives the f32 just above 448 * 2^-127 too small a scale"
-        refuse(op, f"f16 or bf16 for 'rceil', {reason}", "f32")
+        refuse_at(op, f"f16 or bf16 for 'rceil', {reason}", "f32")
 
 
 class _Quantizer:

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from ...dialects import mx, pto
-from ...dialects.diagnostics import ProgramError
 from ...dialects.formats import BlockFormat
-from ...dialects.locations import position_of
+from ...dialects.locations import refuse_at
 from ...dialects.pto.elements import element_spelled, is_element
 from ...dialects.source.names import set_argument_name
 from ...dialects.storage import shape_of
@@ -25,10 +24,6 @@ CODES = {
 }
 BLOCK = 32
 SCALES_TO_A_BOX = 2
-
-
-def refuse(op: Operation, expected: str, found: object) -> NoReturn:
-    raise ProgramError(f"expected {expected}, found {found}", position_of(op))
 
 
 def count(sizes: Sequence[Index]) -> Index:
@@ -99,7 +94,7 @@ class Signature:
             return Blocked(codes, scales, tensor.format, shape, tensor.axis)
         if isa(tensor, TensorType) and is_element(tensor.element_type):
             return Dense(self.scalar(name, pto.PointerType(tensor.element_type)), shape)
-        refuse(self._function, f"a tensor that a5 has a type for as '{name}'", tensor)
+        refuse_at(self._function, f"a tensor that a5 has a type for as '{name}'", tensor)
 
     def input(self, name: str, tensor: Attribute) -> Dense | Blocked:
         """Each dynamic size follows the pointers."""

@@ -8,6 +8,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import pto
 from ...dialects.pto import PTOOp, TileFields, TileType, element_bytes, element_name
+from ...dialects.pto.checks import by_name
 from ...dialects.pto.regions import BLOCK_BYTES, MASK_BITS, narrow_role
 from ...dialects.pto_machine.targets import A2A3
 
@@ -100,11 +101,7 @@ def _for_broadcast(op: PTOOp) -> TileType | None:
     return _tile(d.element, 1, min(size, most) // element_bytes(d.element))
 
 
-def _table(rows: dict[str, _Rule]) -> dict[str, _Rule]:
-    return {mnemonic: rule for mnemonics, rule in rows.items() for mnemonic in mnemonics.split()}
-
-
-_ON_BOTH = _table(
+_ON_BOTH: dict[str, _Rule] = by_name(
     {
         "tcolsum": _for_column_sum,
         "tmrgsort": _for_merge,
@@ -116,7 +113,7 @@ _ON_BOTH = _table(
 _REQUIRED = {
     "a5": _ON_BOTH,
     "a2a3": _ON_BOTH
-    | _table(
+    | by_name(
         {
             "trowsum trowmax trowmin trowprod tquant ttrans": _alike("a"),
             "trowargmax trowargmin tcolargmax tcolargmin": _alike("a"),

@@ -9,11 +9,12 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
+from ...dialects.locations import refuse_at
 from ...dialects.pto import PointerType, PTOOp, as_arith, target_of
 from ...dialects.pto.descriptors import DESCRIBERS, REBINDERS, Pointer, describe
 from ...dialects.pto.effects import actions, has_actions
 from ...dialects.pto.handshakes import is_handshake
-from ...dialects.pto.inlining import LAUNCH_ARGUMENTS, MAX_OPS, callee_of, declared_kind, refuse
+from ...dialects.pto.inlining import LAUNCH_ARGUMENTS, MAX_OPS, callee_of, declared_kind
 from ...dialects.pto.program import Program, kinds_of, prepare
 from ...dialects.pto_machine.layouts import Number
 from ...dialects.source.names import argument_names
@@ -98,7 +99,7 @@ class _Tracer:
     def _region(self, region: Region, *known: Number) -> tuple[list[Statement], list[Any]]:
         """Its statements, and the operands of its terminator."""
         if len(region.blocks) > 1:
-            refuse(region.parent, "one block in each region", len(region.blocks))
+            refuse_at(region.parent, "one block in each region", len(region.blocks))
         env, facts, statements = self._env, self._env.facts, list[Statement]()
         env.learn(*known)
         results: list[Any] = []
@@ -125,7 +126,7 @@ class _Tracer:
         if isinstance(op, scf.ExecuteRegionOp):
             return self._scope(op, op.regions[0])
         if op.regions:
-            refuse(op, "an op of pto, arith, func or scf", f"'{op.name}'")
+            refuse_at(op, "an op of pto, arith, func or scf", f"'{op.name}'")
         return self._scalar(op)
 
     def _scalar(self, op: Operation, kind: Any = "unknown") -> None:
@@ -210,9 +211,9 @@ class _Tracer:
         if not self._runs(op):
             return None
         if callee in self._callers:
-            refuse(callee, "no recursion", f"that @{callee.sym_name.data} calls itself")
+            refuse_at(callee, "no recursion", f"that @{callee.sym_name.data} calls itself")
         if self._count > MAX_OPS:
-            refuse(op, f"at most {MAX_OPS} ops with every call inlined", "more")
+            refuse_at(op, f"at most {MAX_OPS} ops with every call inlined", "more")
         values.update(zip(callee.args, [values[each] for each in op.operands], strict=True))
         self._callers.append(callee)
         scope = self._scope(op, callee.body)
