@@ -77,9 +77,6 @@ class TileUses:
     def can_change(self, op: Operation) -> bool:
         return any(function.is_ancestor(op) for function in self._functions)
 
-    def is_followed(self, allocation: PTOOp) -> bool:
-        return allocation in self._homes
-
     def _survey(self, op: PTOOp) -> None:
         target = self.trace.target
         if op.mnemonic == "reserve_buffer":

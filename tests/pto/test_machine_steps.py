@@ -134,15 +134,14 @@ def test_a_wait_before_its_set_holds_only_its_pipe():
     machine = Machine(A5, VECTOR, 1, ARRAYS, (True, True))
     machine.run([iter(steps)])
     assert order == [3, 2, 5]
-    assert not machine.ran_in_program_order
     assert machine.out_of_order.position.line == 3
-    assert replay([awaited, USE, work("MTE2", write=tile(4096)), raised]).ran_in_program_order
+    assert replay([awaited, USE, work("MTE2", write=tile(4096)), raised]).out_of_order is None
 
 
 def test_a_token_waits_for_a_release_that_is_held_up():
     raised, awaited = flag("S", "MTE2")
     handover = [awaited, LOAD, ReleaseToken("MTE2", 0, 0), GetToken("V", 0, 0), USE]
-    assert replay([*handover, raised]).ran_in_program_order
+    assert replay([*handover, raised]).out_of_order is None
     assert "PIPE_V waits in pto.op at line 4 for a release" in fault_of(handover).message
 
 

@@ -60,10 +60,6 @@ class Machine:
         """After a run: the first op to run before a conflicting op that its core issued earlier."""
         return self._races.out_of_order
 
-    @property
-    def ran_in_program_order(self) -> bool:
-        return self.out_of_order is None
-
     def run(self, streams: Iterable[Iterator[Step]]) -> None:
         """Takes each core's stream only when that core starts. A race or a hang is a `Fault`."""
         streams, count = iter(streams), self._blocks * self._block.size
