@@ -11,7 +11,8 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ..dialects import det
 from ..dialects.walks import ops_in
-from .indexing import Indexing, Polynomial, lanes_along
+from .indexing import Indexing, lanes_along
+from .polynomials import Polynomial
 
 ARGUMENTS_MAY_OVERLAP = "det.arguments_may_overlap"
 """Without this attribute, whoever launches a function vouches that its buffers do not overlap."""

@@ -7,7 +7,8 @@ from xdsl.passes import ModulePass
 
 from ..dialects import det
 from ..dialects.walks import ops_in
-from .indexing import Indexing, Polynomial, lanes_along
+from .indexing import Indexing, lanes_along
+from .polynomials import Polynomial
 from .value import Value
 
 OVERWRITTEN = "det.overwritten"
