@@ -70,25 +70,21 @@ from .lanewise import (
 )
 from .launch import MAX_GROUP_SIZE, MAX_SHARED_BYTES, CollectiveOp, LaunchOp, launch_around
 from .memory import (
-    MAKERS,
-    READERS,
     VIEWS,
     AccessOp,
     AllocOp,
     DimOp,
     LoadOp,
-    OpenOp,
-    SealOp,
     SizedOp,
     StoreOp,
     ViewOp,
     WindowOp,
-    is_written,
     root_of,
     users_through_views,
 )
 from .suspension import remade_from, values_taken_by, with_holders
 from .tasks import AwaitOp, TasksOp
+from .tensors import MAKERS, READERS, OpenOp, SealOp, is_written
 from .transfers import DownloadOp, TransferOp, UploadOp, WriteBackOp, WriterOp
 from .uniformity import deciding_values
 from .vectors import BroadcastOp, ExtractOp, LookupOp, PairDotOp, QuadDotOp, ReduceOp, ShuffleOp

@@ -37,7 +37,8 @@ from .base import (
 )
 from .constant import ConstantOp
 from .lanewise import LanewiseOp
-from .memory import AllocOp, DimOp, OpenOp, ViewOp, expect_only_read
+from .memory import AllocOp, DimOp, ViewOp
+from .tensors import OpenOp, expect_only_read
 from .transfers import TransferOp
 
 MAX_ASSERT_VALUES = 4
