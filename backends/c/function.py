@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ..checks import NOT_CANCELLED, Check
+from ..emitter import Emitter
 from ..fields import Field, fields_of
-from ..lifetimes import last_uses
 from .text import Lines, Names, integer_literal
 from .types import declare
 
@@ -22,25 +22,14 @@ Flat = list[str]
 NULL = "NULL"
 
 
-class FunctionEmitter:
+class FunctionEmitter(Emitter[str]):
     """Its function has a parameter `status`, and returns the kind of its fault, or zero."""
 
     def __init__(self, module: ModuleEmitter) -> None:
+        super().__init__()
         self.module, self.types = module, module.types
         self.lines, self.names = Lines(), Names(module.names.taken)
-        self._values: dict[SSAValue, Flat] = {}
         self._owned: set[SSAValue] = set()
-
-    def __getitem__(self, value: SSAValue) -> str:
-        return self._values[value][0]
-
-    def flat(self, *values: SSAValue) -> Flat:
-        return [each for value in values for each in self._values[value]]
-
-    def bind(self, values: Sequence[SSAValue], flat: Sequence[str]) -> None:
-        remaining = iter(flat)
-        for value in values:
-            self._values[value] = [next(remaining) for _ in fields_of(value.type)]
 
     def own(self, values: Sequence[SSAValue], flat: Sequence[str]) -> None:
         """Binds values that come with a reference, to be given up after their last use."""
@@ -114,16 +103,11 @@ class FunctionEmitter:
     def poll(self, op: Operation) -> None:
         self.fault_if("t81_is_cancelled(status)", op, NOT_CANCELLED)
 
-    def emit_block(self, block: Block) -> Flat:
-        """Gives the terminator's operands, each with a reference."""
-        yielded: Flat = []
-        for op, dying in last_uses(block):
-            if op is block.last_op:
-                yielded = self.share(op.operands)
-            else:
-                self.module.rule_for(op)(self, op)
-            for value in filter(self._owned.__contains__, dying):
-                for field, name in zip(fields_of(value.type), self._values[value], strict=True):
-                    if field.role == "owner":
-                        self.lines.add(f"t81_release(&{name});")
-        return yielded
+    def _emit(self, op: Operation) -> None:
+        self.module.rule_for(op)(self, op)
+
+    def _release(self, value: SSAValue) -> None:
+        if value in self._owned:
+            for field, name in zip(fields_of(value.type), self._values[value], strict=True):
+                if field.role == "owner":
+                    self.lines.add(f"t81_release(&{name});")

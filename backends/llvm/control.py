@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import func, scf
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 
 from ...dialects import det
 from ..checks import Check, may_run_long
+from ..emitter import captures_of
 from .function import FunctionEmitter, Rule
 from .lanes import emit_constant, everywhere
 from .support import RANGE_FUNCTION, load_word, overloaded, saturated_product, word
@@ -100,15 +101,12 @@ def _emit_parallel(f: FunctionEmitter, op: det.ParallelOp) -> None:
     if op.work is None:
         _run_dimensions(f, op, 0)
         return
-    outside = det.values_taken_by(op)
-    constants = [value.owner for value in outside if _is_lane_constant(value)]
-    captured = [value for value in outside if not _is_lane_constant(value)]
+    constants, captured = captures_of(op)
 
     inner = f.module.new_function("range", RANGE_FUNCTION)
     _, record, first, end = inner.b.function.args
     inner.bind(captured, _unpack(inner.b, record, flat_types(*(each.type for each in captured))))
     for constant in constants:
-        assert isinstance(constant, det.ConstantOp)
         emit_constant(inner, constant)
     _run_range(inner, op, first, end)
     inner.finish()
@@ -117,10 +115,6 @@ def _emit_parallel(f: FunctionEmitter, op: det.ParallelOp) -> None:
     body, record = b.bitcast(inner.b.function, POINTER), _pack(f, f.flat(*captured))
     arguments = [f.context, body, record, saturated_product(b, counts), f[op.work]]
     f.pass_on(b.call(f.module.support.fork, arguments))
-
-
-def _is_lane_constant(value: SSAValue) -> bool:
-    return isinstance(value.owner, det.ConstantOp) and det.is_lane_type(value.type)
 
 
 def _run_range(f: FunctionEmitter, op: det.ParallelOp, first: IRValue, end: IRValue) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects import det
 from ...dialects.locations import position_of
 from ..checks import NOT_CANCELLED, Check
+from ..emitter import Emitter
 from ..frame import Context, Site
-from ..lifetimes import last_uses
 from .support import stack_slot, word
 from .untyped import IRBuilder, IRType, IRValue, ir
 from .values import I1, I64, NULL, POINTER, Flat, owners, split
@@ -21,16 +21,16 @@ if TYPE_CHECKING:
 Rule = Callable[["FunctionEmitter", Any], None]
 
 
-class FunctionEmitter:
+class FunctionEmitter(Emitter[IRValue]):
     """Its function takes the context first, and returns whether it faulted."""
 
     def __init__(self, module: ModuleEmitter, function: IRValue) -> None:
+        super().__init__()
         self.module = module
         self.context: IRValue = function.args[0]
         self._entry = ir.IRBuilder(function.append_basic_block())
         self._start = function.append_basic_block()
         self.b = ir.IRBuilder(self._start)
-        self._values: dict[SSAValue, Flat] = {}
         self._depths: dict[SSAValue, int] = {}
         self._outer_blocks: list[IRValue] = []
         self._known: list[dict[Hashable, IRValue]] = [{}]
@@ -40,17 +40,11 @@ class FunctionEmitter:
         self._report = ir.IRBuilder(function.append_basic_block())
         self._record = [self._report.phi(I64) for _ in range(1 + det.MAX_ASSERT_VALUES)]
 
-    def __getitem__(self, value: SSAValue) -> IRValue:
-        return self._values[value][0]
-
     def __contains__(self, value: SSAValue) -> bool:
         return value in self._values
 
     def __setitem__(self, value: SSAValue, emitted: IRValue) -> None:
         self._values[value], self._depths[value] = [emitted], len(self._outer_blocks)
-
-    def flat(self, *values: SSAValue) -> Flat:
-        return [each for value in values for each in self._values[value]]
 
     def bind(self, values: Sequence[SSAValue], flat: Sequence[IRValue]) -> None:
         types = [value.type for value in values]
@@ -135,17 +129,8 @@ class FunctionEmitter:
         flag = self.b.load_atomic(address, "monotonic", 8, typ=I64)
         self.require(self.b.icmp_unsigned("==", flag, I64(0)), op, NOT_CANCELLED)
 
-    def emit_block(self, block: Block) -> Flat:
-        """Gives the terminator's operands, each with a reference."""
-        yielded: Flat = []
-        for op, dying in last_uses(block):
-            if op is block.last_op:
-                yielded = self.share(op.operands)
-            else:
-                self.module.rule_for(op)(self, op)
-            for value in dying:
-                self._release(value)
-        return yielded
+    def _emit(self, op: Operation) -> None:
+        self.module.rule_for(op)(self, op)
 
     def _write_fault(self, b: IRBuilder) -> None:
         for number, field in enumerate(self._record):

@@ -92,10 +92,6 @@ def _emit_dim(f: FunctionEmitter, op: det.DimOp) -> None:
     f[op.result] = sizes[op.dim.data]
 
 
-def _emit_open(f: FunctionEmitter, op: det.OpenOp) -> None:
-    f.bind(op.parts, f.flat(op.value)[len(shape_of(op.value)) :])
-
-
 def _emit_seal(f: FunctionEmitter, op: det.SealOp) -> None:
     f.bind([op.result], [*sizes_of(f, op), *f.flat(*op.parts)])
 
@@ -105,6 +101,6 @@ RULES: dict[type, Rule] = {
     det.ViewOp: _emit_view,
     det.WindowOp: _emit_window,
     det.DimOp: _emit_dim,
-    det.OpenOp: _emit_open,
+    det.OpenOp: FunctionEmitter.emit_open,
     det.SealOp: _emit_seal,
 }

@@ -6,15 +6,15 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects import det
 from ...dialects.diagnostics import Fault, fill_message
 from ...dialects.locations import position_of
 from ..c.text import Lines, Names
 from ..checks import Check
+from ..emitter import Emitter
 from ..fields import Field, fields_of
-from ..lifetimes import last_uses
 from .types import BYTES, field_type, held, literal, shaped, string_literal
 
 if TYPE_CHECKING:
@@ -56,27 +56,16 @@ def passed_fields(values: Sequence[SSAValue]) -> list[tuple[SSAValue, Field]]:
     return [(value, field) for value, field in pairs if field.declared is None]
 
 
-class FunctionEmitter:
+class FunctionEmitter(Emitter[Typed]):
     def __init__(self, module: ModuleEmitter) -> None:
+        super().__init__()
         self.module = module
         self.top, self.lines, self._names = Lines(), Lines(), Names()
         self._at_top: dict[str, Typed] = {}
-        self._values: dict[SSAValue, Flat] = {}
         self._owned: set[SSAValue] = set()
-
-    def __getitem__(self, value: SSAValue) -> Typed:
-        return self._values[value][0]
 
     def __setitem__(self, value: SSAValue, emitted: Typed) -> None:
         self._values[value] = [emitted]
-
-    def flat(self, *values: SSAValue) -> Flat:
-        return [each for value in values for each in self._values[value]]
-
-    def bind(self, values: Sequence[SSAValue], flat: Sequence[Typed]) -> None:
-        remaining = iter(flat)
-        for value in values:
-            self._values[value] = [next(remaining) for _ in fields_of(value.type)]
 
     def receive(self, values: Sequence[SSAValue], passed: Flat, *, owned: bool = True) -> None:
         """Owned values come with a reference, to be given up after their last use."""
@@ -184,18 +173,12 @@ class FunctionEmitter:
             self.count(owner, 1)
         return self.passed(values)
 
-    def emit_block(self, block: Block) -> Flat:
-        """Gives the terminator's operands, each with a reference."""
-        yielded: Flat = []
-        for op, dying in last_uses(block):
-            if op is block.last_op:
-                yielded = self.share(op.operands)
-            else:
-                self.module.rule_for(op)(self, op)
-            for value in filter(self._owned.__contains__, dying):
-                for owner in self._owners(value):
-                    self.count(owner, -1)
-        return yielded
+    def _emit(self, op: Operation) -> None:
+        self.module.rule_for(op)(self, op)
+
+    def _release(self, value: SSAValue) -> None:
+        for owner in self._owners(value) if value in self._owned else ():
+            self.count(owner, -1)
 
     @contextmanager
     def counting(

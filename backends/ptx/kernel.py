@@ -74,7 +74,6 @@ class DeviceEmitter(ModuleEmitter):
         f.leave_after_a_fault()
         f.bind(parameters.values, _unpack(f, parameters))
         for constant in parameters.constants:
-            assert isinstance(constant, det.ConstantOp)
             emit_constant(f, constant)
         _bind_point(f, op.group_variables, f.group, f.flat(*op.group_counts))
         _bind_point(f, op.item_variables, f.item, [I64(count) for count in op.item_shape])

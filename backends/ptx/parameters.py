@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import SSAValue
 
 from ...dialects import det
+from ..emitter import captures_of
 from ..fields import Field, fields_of
 from ..llvm.untyped import IRType
 from ..llvm.values import I8, I64, lane_type, shaped
@@ -14,9 +14,7 @@ from ..offload import Parameter
 
 class Parameters:
     def __init__(self, launch: det.LaunchOp) -> None:
-        outside = det.values_taken_by(launch)
-        self.constants = [each.owner for each in outside if _is_lane_constant(each)]
-        self.values = [each for each in outside if not _is_lane_constant(each)]
+        self.constants, self.values = captures_of(launch)
         self.words = Parameter.SIZE + sum(map(_words, self._fields()))
 
     def _fields(self) -> Iterator[Field]:
@@ -28,10 +26,6 @@ class Parameters:
         for field in self._fields():
             yield field, word, _held_type(field)
             word += _words(field)
-
-
-def _is_lane_constant(value: SSAValue) -> bool:
-    return isinstance(value.owner, det.ConstantOp) and det.is_lane_type(value.type)
 
 
 def _held_type(field: Field) -> IRType:
