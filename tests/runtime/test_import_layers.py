@@ -1,6 +1,8 @@
 """Each folder imports only from those before it, and a dialect loads nothing heavy."""
 
 import ast
+import re
+import tomllib
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -20,6 +22,8 @@ LAYERS = [
     "checkpoints",
     "tools",
 ]
+# As `import_module` and the registries name a module, perhaps with a member.
+ON_DEMAND = re.compile(rf"((?:\.+|t81\.)(?:{'|'.join(LAYERS)})(?:\.\w+)*)(?::\w+)?")
 
 
 def layers_imported_by(path):
@@ -31,14 +35,23 @@ def layers_imported_by(path):
         elif isinstance(node, ast.ImportFrom):
             parent = resolve_name("." * node.level + (node.module or ""), package)
             modules += [f"{parent}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Constant) and (named := ON_DEMAND.fullmatch(str(node.value))):
+            modules.append(resolve_name(named[1], package))
     return {module.split(".")[1] for module in modules if module.startswith("t81.")}
+
+
+def test_every_package_is_a_layer_and_the_manual_has_their_order():
+    folders = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    assert set(folders["package-dir"].values()) == {*LAYERS, "docs"}
+    manual = (ROOT / "docs/architecture.md").read_text()
+    assert re.findall(r"^\| `(\w+)/` \|", manual, re.MULTILINE) == LAYERS
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_follow_the_layers(layer):
     allowed = set(LAYERS[: LAYERS.index(layer) + 1])
-    if layer in ("passes", "backends"):
-        # The oracle is a check on the compiler only while the two share no code.
+    if layer in ("passes", "backends", "arrays", "checkpoints"):
+        # The oracle is a check on these only while they share no code with it.
         allowed.remove("interpreter")
     imported = {path: layers_imported_by(path) for path in (ROOT / layer).rglob("*.py")}
     assert any(imported.values())
@@ -55,6 +68,7 @@ def test_a_dialect_loads_neither_llvm_nor_another_dialect(dialect):
 
 def test_a_det_program_compiles_without_the_other_dialects():
     unwanted = {"t81.dialects.ace", "t81.dialects.mx", "t81.passes.contraction", "t81.arrays"}
+    unwanted |= {"t81.dialects.pto", "t81.dialects.trit", "t81.interpreter.oracle"}
     script = f"""
 import sys, t81.tools.run_driver, t81.runtime.frontend
 from t81.backends.cpu import emit_llvm
