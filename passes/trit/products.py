@@ -1,12 +1,14 @@
 """Dot products of packed rows, and the matmul of packed weights."""
 
+from collections.abc import Callable
+
 from xdsl.dialects.builtin import i8, i16, i64
 from xdsl.ir import SSAValue
 
 from ...dialects import det, trit
 from ...dialects.formats import I2, I8
 from ...dialects.trit_packings import CANONICAL, MAX_DEPTH, TOO_DEEP
-from ..builder import Builder
+from ..builder import Builder, Index
 from ..keeping import keep, keepable_arguments
 from ..products import ProductShape, contract, seal_result
 from ..tensors import product
@@ -17,6 +19,8 @@ from .rows import Operands, Result, on_words, up_to
 _VECTOR_BYTES = 32
 # A byte's four digits add up to 8 at most, and sums of this many still fit a byte.
 _SEGMENT_VECTORS = 31
+
+_RUN_ROWS = 64
 
 
 def _digit_sums(a: Value, b: Value) -> Value:
@@ -58,19 +62,28 @@ def lower_dot(b: Builder, op: trit.DotOp) -> list[Value]:
     return [result.seal()]
 
 
+def _greatest(b: Builder, count: Index, byte_at: Callable[[Value], Value]) -> Value:
+    def take(number: Value, most: Value) -> list[Value]:
+        return [most.apply("maxui", byte_at(number))]
+
+    return b.fold(count, [b.constant(0, i8)], take)[0]
+
+
 def _check_weights_once(b: Builder, argument: SSAValue, weights: Operands) -> None:
     """Reading them all again would take as long as a product with one row."""
     (buffer,) = weights.buffers
 
     def summarize() -> list[Value]:
         weights.rule.scan(buffer)
-        greatest = b.alloc(i8, [])
-
-        def take(row: Value, most: Value) -> list[Value]:
-            return [most.apply("maxui", weights.last_byte(buffer, row))]
-
-        rows = weights.rows * weights.width.min(1)
-        b.store(b.fold(rows, [b.constant(0, i8)], take)[0], greatest)
+        # In two rounds, since one work-item would take longer than the product.
+        runs = (weights.rows * weights.width.min(1)).ceil_div(_RUN_ROWS)
+        partial_results, greatest = b.alloc(i8, [runs]), b.alloc(i8, [])
+        with b.parallel(runs) as (run,):
+            most = _greatest(
+                b, _RUN_ROWS, lambda row: weights.last_byte(buffer, run * _RUN_ROWS + row)
+            )
+            b.store(most, partial_results, run)
+        b.store(_greatest(b, runs, lambda run: b.load(partial_results, run)), greatest)
         return [greatest]
 
     # Where the padding starts depends on the activations, but the greatest last byte tells.
