@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CONTRIBUTING = ROOT / "CONTRIBUTING.md"
+PAGES = [ROOT / "README.md", CONTRIBUTING, *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.mlir"))
 
 
@@ -59,6 +60,17 @@ def test_an_example_runs_as_its_header_says(example):
     (command,) = re.findall(r"^// +(t81-run .*)", example.read_text().replace("\\\n//", ""), re.M)
     done = run_tool(command)
     assert "agree on every bit" in done.stdout, done.stderr
+
+
+def test_the_contributors_walks_fit_the_source():
+    diffs = blocks(CONTRIBUTING, "diff")
+    assert diffs
+    for diff in diffs:
+        path, *lines = diff.removeprefix("--- ").splitlines()
+        source = (ROOT / path).read_text().splitlines()
+        assert [line for line in lines if line[0] in " -" and line[1:] not in source] == []
+    for path in re.findall(r"`(\w+/[\w/.]*)`", CONTRIBUTING.read_text()):
+        assert (ROOT / path).exists(), path
 
 
 def anchors(page):
