@@ -6,6 +6,8 @@ BIN := .venv/bin
 install: .venv/installed
 
 .venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("expected Python 3.15 or \
+	later, found %d.%d; name one, as in make PYTHON=python3.15" % sys.version_info[:2])'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
