@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from .float_mode import default_float_mode
 from .governance.registry import FAMILIES, Backend, find_backend
+from .loading import loading
 from .pto.launch import Launch
 from .signature import Signature
 from .source import Source
@@ -34,7 +34,7 @@ def load_engine(source: Source, backend: str | Backend) -> Engine:
         from .governance.failures import GuardedEngine
 
         return GuardedEngine(source, backend)
-    with default_float_mode():
+    with loading():
         return backend.load(source)
 
 

@@ -1,23 +1,14 @@
 """Loads object code into this process."""
 
 import ctypes
-from functools import cache
-from itertools import count
-from typing import Any
 
 from ..backends.frame import ENTRY_SYMBOL
 from ..backends.llvm.untyped import binding
+from .loading import HELD_OVER_FORKS
 
 ENTRY_TYPE = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
-_library_numbers = count()
-
-
-@cache
-def _jit() -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    # JITLink keeps an object's sections together, which the small code model needs.
-    return binding.create_lljit_compiler(use_jit_link=True)
+# Any thread may take it, to unload a library.
+HELD_OVER_FORKS.append(binding.ffi.lib._lock)
 
 
 class Library:
@@ -32,5 +23,10 @@ class Library:
         (builder.add_ir if isinstance(code, str) else builder.add_object_img)(code)
         for name, address in symbols.items():
             builder.import_symbol(name, address)
-        self._loaded = builder.export_symbol(ENTRY_SYMBOL).link(_jit(), str(next(_library_numbers)))
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        # JITLink keeps an object's sections together, which the small code model needs. What it
+        # links keeps the JIT alive. A shared one would never give back 10 kB of each library.
+        jit = binding.create_lljit_compiler(use_jit_link=True)
+        self._loaded = builder.export_symbol(ENTRY_SYMBOL).link(jit, "t81")
         self.entry = ENTRY_TYPE(self._loaded[ENTRY_SYMBOL])

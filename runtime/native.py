@@ -17,9 +17,9 @@ from ..dialects.values import Stored
 from ..passes.machine import Machine
 from . import cache
 from .dtypes import held_dtype
-from .float_mode import default_float_mode
 from .interrupts import Interruptible
 from .linker import Library
+from .loading import loading
 from .memory import Allocations, FrozenParts, value_words
 from .pto.launcher import CompiledLaunch, Launcher
 from .pto.scheduler import Cancellation, run_alone
@@ -153,7 +153,7 @@ class NativeEngine:
         return self._variant(self._source._replace(in_turns=True))
 
     def _variant(self, source: Source) -> NativeEngine:
-        with default_float_mode():
+        with loading():
             engine = NativeEngine(source, self._toolchain, overlapping=True)
         engine._running = self._running
         return engine

@@ -38,15 +38,17 @@ class EmulatedLibrary:
         self._executable = file.fileno()
         os.fchmod(self._executable, 0o700)
         self._emulator = [emulator, "-cpu", processor, "-L", str(_SYSTEM_ROOT)]
-        self._idle: list[Guest] = []
+        self._idle: dict[int, list[Guest]] = {}
+        """By process, so that a fork does not talk to its parent's."""
 
     def entry(self, address: int, /) -> bool:
+        idle = self._idle.setdefault(os.getpid(), [])
         try:
-            guest = self._idle.pop()
+            guest = idle.pop()
         except IndexError:
             guest = Guest(self._emulator, self._executable)
         faulted = call_in_guest(guest, self._layout, address)
-        self._idle.append(guest)
+        idle.append(guest)
         return faulted
 
 

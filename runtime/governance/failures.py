@@ -11,7 +11,7 @@ from typing import Any
 from ...dialects.diagnostics import Diagnostic, Fault, Position
 from ..cuda.array import is_on_device
 from ..engine import Engine, load_engine
-from ..float_mode import default_float_mode
+from ..loading import loading
 from ..pto.launch import Launch, WholeLaunch
 from ..pto.scheduler import Cancellation, Scheduler
 from ..source import Source
@@ -73,7 +73,7 @@ class GuardedEngine:
                 raise BackendFault(Failure.FAILED_COMPILATION, message, op.position)
 
     def _load(self) -> Engine:
-        with self._blaming(Failure.FAILED_COMPILATION, "compile the program"), default_float_mode():
+        with self._blaming(Failure.FAILED_COMPILATION, "compile the program"), loading():
             return self._backend.load(self._source)
 
     @contextmanager

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from ...dialects.diagnostics import Position
 from .. import cache
-from ..float_mode import default_float_mode
+from ..loading import loading
 from ..signature import Signature
 from ..source import Source
 
@@ -53,7 +53,7 @@ def remembered[Value](make: Callable[[], Value], *key: object) -> Value:
     name = cache.key_for(*key)
     if (entry := cache.read(name)) is not None:
         return pickle.loads(entry)
-    with default_float_mode():
+    with loading():
         value = make()
     cache.write(name, pickle.dumps(value))
     return value

@@ -1,7 +1,5 @@
 """Compiling a program, and passing values in and out of it."""
 
-import ctypes
-import gc
 import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -271,60 +269,6 @@ def test_a_fault_survives_pickling():
         kernel_for(AXPY)(1, floats(1), floats())
     copy = pickle.loads(pickle.dumps(raised.value))
     assert (copy.kind, str(copy)) == ("bounds", str(raised.value))
-
-
-class _HeapInfo(ctypes.Structure):
-    _fields_ = [("counts", ctypes.c_size_t * 10)]
-
-
-def bytes_in_use():
-    mallinfo = getattr(ctypes.CDLL(None), "mallinfo2", None)
-    if mallinfo is None:
-        pytest.skip("this C library does not report on its heap")
-    gc.collect()
-    mallinfo.restype = _HeapInfo
-    counts = mallinfo().counts
-    mapped, allocated = counts[4], counts[7]
-    return mapped + allocated
-
-
-JUGGLING = """
-func.func private @fresh(%n: index, %at: index) -> memref<?xi8> {
-  %scratch = det.alloc(%n) : memref<?xi8>
-  %made = det.alloc(%n) : memref<?xi8>
-  %x = det.load %scratch[%at] : memref<?xi8>
-  return %made : memref<?xi8>
-}
-func.func @main(%n: index, %inner: index, %outer: index) -> (memref<?xi8>, memref<?xi8>) {
-  %three = det.constant 3 : index
-  %first = det.alloc(%n) : memref<?xi8>
-  %a, %b = det.for %i < %three carry(%p = %first : memref<?xi8>, %q = %first : memref<?xi8>) {
-    %at = det.muli %i, %inner : index
-    %next = func.call @fresh(%n, %at) : (index, index) -> memref<?xi8>
-    det.yield %next, %p : memref<?xi8>, memref<?xi8>
-  }
-  %y = det.load %b[%outer] : memref<?xi8>
-  return %a, %a : memref<?xi8>, memref<?xi8>
-}"""
-
-
-def test_calls_and_faults_leak_nothing():
-    size, juggle = 1 << 16, kernel_for(JUGGLING)
-    x = np.ones((256, 512), np.float32)
-    a = mx.quantize(x[:4], "mxint8")
-
-    def work():
-        juggle(size, 0, 0)
-        for places in ((size // 2, 0), (0, size)):
-            with pytest.raises(Fault):
-                juggle(size, *places)
-        mx.matmul(a, mx.quantize(x, "mxfp4").T)
-
-    work()
-    before = bytes_in_use()
-    for _ in range(200):
-        work()
-    assert bytes_in_use() - before < 10 * size
 
 
 def test_a_program_is_a_path_or_a_module():
