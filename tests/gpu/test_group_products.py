@@ -45,7 +45,8 @@ def check_products(formats, backend, accumulate="block", shapes=SHAPES):
     "formats", [("nvfp4", "nvfp4"), ("mxfp4", "mxfp4"), ("mxfp6_e3m2", "mxfp8_e5m2")], ids="-".join
 )
 def test_rule_block(formats):
-    check_products(formats, MAPPED_CPU)
+    # Past 512 rows, several groups share the search for tiles to redo.
+    check_products(formats, MAPPED_CPU, shapes=[*SHAPES, (577, 40, 130)])
 
 
 @with_and_without_a_gpu
