@@ -1,0 +1,1 @@
+"""The inputs that `fuzz.py` makes, and what it does with each."""
