@@ -24,8 +24,6 @@ from .values import I1, I32, I64, POINTER, VOID, Flat, flat_types, splat, suffix
 
 _RULES = access.RULES | control.RULES | lanes.RULES | memory.RULES
 _DEFAULT_MXCSR = 0x1F80
-_PROBE_STACK = '"probe-stack"="inline-asm"'
-"""A frame that is too large then meets the stack's guard page, and cannot step over it."""
 
 
 class FunctionAttributes(ir.FunctionAttributes):
@@ -77,8 +75,7 @@ class ModuleEmitter:
     def new_function(self, name: str, signature: IRType) -> FunctionEmitter:
         function = ir.Function(self.module, signature, self.module.get_unique_name(name))
         function.linkage = "internal"
-        tuning = f'"tune-cpu"="{self.target.tuning}"'
-        function.attributes = FunctionAttributes(["noinline", tuning, _PROBE_STACK])
+        function.attributes = FunctionAttributes(["noinline", f'"tune-cpu"="{self.target.tuning}"'])
         return FunctionEmitter(self, function)
 
     def function_for(self, op: FuncOp) -> IRValue:
