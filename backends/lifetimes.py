@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ..dialects import det
 from ..dialects.storage import shape_of
@@ -28,14 +28,20 @@ def _users_of(value: SSAValue) -> Iterator[Operation]:
                 yield user
 
 
-def last_uses(block: Block) -> Iterator[tuple[Operation, list[SSAValue]]]:
-    """Each op, with the block's buffers and tensors that are not needed after it."""
+def _is_in_memory(value_type: Attribute) -> bool:
+    return not det.is_lane_type(value_type)
+
+
+def last_uses(
+    block: Block, counts: Callable[[Attribute], object] = _is_in_memory
+) -> Iterator[tuple[Operation, list[SSAValue]]]:
+    """Each op, with the block's values that are not needed after it, if their type `counts`."""
     order = {op: position for position, op in enumerate(block.ops)}
     defined_at: dict[SSAValue, int] = dict.fromkeys(block.args, 0)
     defined_at |= {result: order[op] for op in order for result in op.results}
     dying: defaultdict[int, list[SSAValue]] = defaultdict(list)
     for value, start in defined_at.items():
-        if not det.is_lane_type(value.type):
+        if counts(value.type):
             users = (block.find_ancestor_op_in_block(user) for user in _users_of(value))
             dying[max([start, *(order[user] for user in users if user)])].append(value)
     return ((op, dying[position]) for op, position in order.items())

@@ -10,6 +10,7 @@ from ..dialects.entry import find_entry, holds_pto, keep_only_reachable
 from ..dialects.locations import position_of
 from ..passes.machine import Machine
 from ..passes.pipelines import cpu_passes, pto_lowering
+from .stack_use import expect_vectors_to_fit
 
 
 def lower_for_cpu(module: ModuleOp, machine: Machine, entry: str | None) -> FuncOp:
@@ -18,6 +19,7 @@ def lower_for_cpu(module: ModuleOp, machine: Machine, entry: str | None) -> Func
     function = find_entry(module, entry)
     keep_only_reachable(module, function)
     PassPipeline(cpu_passes(machine)).apply(Context(), module)
+    expect_vectors_to_fit(module, function)
     return function
 
 

@@ -8,6 +8,7 @@ from support import Faulted, agreed, fault_at, kernel_for, random_mx, run_python
 
 from t81.backends.cpu import emit_llvm
 from t81.backends.host import host_target
+from t81.dialects.diagnostics import ProgramError
 from t81.dialects.source.parser import parse_module
 from t81.runtime import Fault
 from t81.runtime.conformance.guard_pages import guarded_backend
@@ -21,7 +22,6 @@ UNCHECKED = """
 import os
 import numpy as np
 from t81.backends.host import host_target
-from t81.backends.llvm.function import FunctionEmitter
 from t81.passes.indexing import Indexing
 from t81.runtime import compile
 from t81.runtime.conformance.guard_pages import guarded_backend
@@ -217,3 +217,23 @@ def test_the_frame_does_not_grow_with_the_number_of_ops():
         return emit_llvm(parse_module(text, "f"), host_target()).count(" alloca ")
 
     assert 0 < slots(1) == slots(5)
+
+
+def test_vectors_that_would_overflow_the_stack_are_refused():
+    """Each of the nested calls holds 32 vectors of 8 KiB."""
+    wide = "vector<1024xi64>"
+    types = ", ".join([wide] * 32)
+    text = f"""
+    func.func private @f0() -> ({types}) {{
+      %v = det.constant 1 : {wide}
+      return {", ".join(["%v"] * 32)} : {types}
+    }}"""
+    for depth in range(1, 9):
+        text += f"""
+        func.func private @f{depth}() -> ({types}) {{
+          %v:32 = func.call @f{depth - 1}() : () -> ({types})
+          return {", ".join(f"%v#{n}" for n in range(32))} : {types}
+        }}"""
+    text += f"func.func @main() {{\n%v:32 = func.call @f8() : () -> ({types})\nreturn\n}}"
+    with pytest.raises(ProgramError, match="at most 1048576 bytes of vectors at once"):
+        kernel_for(text)
