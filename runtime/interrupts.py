@@ -74,10 +74,10 @@ class Interruptible:
     """A library in this process, whose entry point Ctrl-C cancels."""
 
     def __init__(self, library: Any) -> None:
-        self._library, self._address = library, _address(library.entry)
+        self.library, self._address = library, _address(library.entry)
 
     def entry(self, frame: int, /) -> bool:
         # Another handler may not raise, and then the call must go on.
         if getsignal(SIGINT) is default_int_handler and get_ident() == main_thread().ident:
             return _guard()(self._address, frame)
-        return self._library.entry(frame)
+        return self.library.entry(frame)

@@ -4,6 +4,7 @@ import pickle
 from array import array
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 _THREADS, _CANCEL = int(Context.THREADS), int(Context.CANCEL)
 _EMPTY_CONTEXT = [0] * Context.SIZE
 _ONE_THREAD = [int(word == _THREADS) for word in range(Context.SIZE)]
+_BRIEF_ELEMENTS = 1 << 14
+"""On arrays this small, our own programs end too soon to repay two system calls for Ctrl-C."""
 
 
 class Loaded(Protocol):
@@ -134,7 +137,8 @@ class NativeEngine:
             self._call_blocks, self._call_in_turns, self.signature, plan
         )
         self._sites, self._keeps = image.sites, [(keep, [0] * keep.size) for keep in image.keeps]
-        self._library = toolchain.load(image.code)
+        self._library = library = toolchain.load(image.code)
+        self._for_brief_calls = library.library if isinstance(library, Interruptible) else library
         self._results = [(result, _buffers_of(result)) for result in self.signature.results]
         self._room = [0] * sum(
             (len(result.shape) if result.kind != "buffer" else 0)
@@ -189,11 +193,11 @@ class NativeEngine:
     def _call_in_turns(self, words: list[int], cancellation: Cancellation) -> None:
         self._in_turns._call_blocks(words, cancellation)
 
-    def _enter(self, frame: array[int]) -> bool:
+    def _enter(self, frame: array[int], *, is_brief: bool = False) -> bool:
         address = frame.buffer_info()[0]
         self._running[address] = frame
         try:
-            return self._library.entry(address)
+            return (self._for_brief_calls if is_brief else self._library).entry(address)
         finally:
             del self._running[address]
 
@@ -215,13 +219,15 @@ class NativeEngine:
                 unfilled.append((keep, len(words)))
             filled.append(slot)
             words += empty if slot is None else slot[0]
+        is_brief = self._source.is_generated
         for value in values:
             words += value_words(value)
+            is_brief = is_brief and prod(value.shape) <= _BRIEF_ELEMENTS
         first_result = len(words)
         frame = array("q", words + self._room)
         allocations = Allocations()
         try:
-            faulted = self._enter(frame)
+            faulted = self._enter(frame, is_brief=is_brief)
         finally:
             for keep, at in unfilled:
                 _take_over(keep, frame[at : at + keep.size], values[keep.argument], allocations)

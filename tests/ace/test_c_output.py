@@ -1,6 +1,7 @@
 """The C gives the oracle's bits and faults, when the `ace` back end builds and launches it."""
 
 import random
+import signal
 import subprocess
 import threading
 from itertools import count, product
@@ -410,6 +411,13 @@ def test_a_run_can_be_cancelled():
         kernel.cancel()
         thread.join(0.01)
     assert [fault.kind for fault in faults] == ["cancelled"]
+
+
+def test_ctrl_c_ends_a_run():
+    kernel = kernel_for(function("%n: index", ["det.for %i < %n {", "}"]), "ace")
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        kernel(2**62)
 
 
 def test_names_stay_text(tmp_path):

@@ -12,7 +12,7 @@ from support import fault_at, kernel_for
 
 from t81 import arrays as mx
 from t81.arrays import trit
-from t81.runtime import Fault, Kernel, compile
+from t81.runtime import Fault, Kernel, compile, interrupts
 from t81.runtime.governance import governed
 from t81.runtime.source import Source
 
@@ -89,6 +89,14 @@ def test_ctrl_c_ends_a_call_and_the_next_one_runs(program, backend):
     assert caught.value.kind == "bounds"
     with pytest.raises(KeyboardInterrupt):
         signal.raise_signal(signal.SIGINT)
+
+
+def test_only_large_array_calls_pay_for_ctrl_c(monkeypatch):
+    guard, calls = interrupts._guard(), []
+    monkeypatch.setattr(interrupts, "_guard", lambda: calls.append(size) or guard)
+    for size in (64, 1 << 16):
+        mx.quantize(np.ones((1, size), np.float32), "mxfp4")
+    assert calls == [1 << 16]
 
 
 def test_a_handler_that_does_not_raise_lets_the_call_finish():
