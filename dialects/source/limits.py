@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import AnyDenseElement, IntegerType, RankedStructure
+from xdsl.dialects.builtin import AnyDenseElement, RankedStructure
 from xdsl.ir import Attribute, TypeAttribute
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.parser import Parser
@@ -93,8 +93,8 @@ class BoundedParser(Parser):
 
     def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
         start, parsed = self.pos, super()._parse_optional_integer_or_float_type()
-        if isinstance(parsed, IntegerType):
-            self.expect_at_most(MAX_INTEGER_BITS, "bits in an integer", parsed.bitwidth, start)
+        bits = getattr(parsed, "bitwidth", 0)
+        self.expect_at_most(MAX_INTEGER_BITS, "bits in an integer", bits, start)
         return parsed
 
     def _parse_affine[Parsed](self, parse: Callable[[], Parsed]) -> Parsed:
