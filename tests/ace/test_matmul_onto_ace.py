@@ -246,7 +246,9 @@ def test_a_chain_of_steps(accumulator, stored, layout):
     assert "ace.epilogue" not in converted(chain.text)
     assert_kept(chain.text, *chain.arguments)
     # Two loops pack, and the third is the kernel.
-    outer_loops = re.findall(r"^    det\.parallel .*", lowered(converted(chain.text)), re.MULTILINE)
+    with_bodies = r"^( +)(det\.parallel .*)\n(?:\1 .*\n)*"
+    text = lowered(converted(chain.text))
+    outer_loops = [loop for _, loop in re.findall(with_bodies, text, re.MULTILINE)]
     assert len(outer_loops) == 3 and all("threads(" in loop for loop in outer_loops)
 
 
