@@ -4,11 +4,13 @@ import hashlib
 import math
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...dialects import det
+from ...dialects.source.printer import print_module
 from ...dialects.storage import shape_of
+from ...dialects.walks import ops_in
 from ...passes.indexing import Indexing
 from ..checks import may_multiply_calls
 from ..frame import ENTRY_SYMBOL, Context, Keep, Site
@@ -172,4 +174,7 @@ def _fingerprint(keep: det.KeepOp) -> str:
         digests.update((each, digest(own, each.index)) for each in op.results)
         return digest(own, inner)
 
-    return of_op(keep, "keep")
+    # Another program may have other functions of the same names.
+    module = keep.get_toplevel_object()
+    assert isinstance(module, ModuleOp)
+    return of_op(keep, print_module(module) if ops_in(keep, CallOp) else "keep")

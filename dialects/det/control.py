@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr, i1
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -22,8 +22,7 @@ from xdsl.traits import IsTerminator
 
 from ..diagnostics import FAULT_KINDS
 from ..storage import is_stored
-from ..verification import expect, expect_one_of, refuse
-from ..walks import ops_in
+from ..verification import expect, expect_one_of
 from .base import (
     DetOp,
     element_of,
@@ -228,8 +227,8 @@ class KeepOp(BodyOp):
     """Derives buffers from one tensor argument. A back end may keep them for later calls.
 
     This is how a weight is packed once. The op stands directly in a function. Its body uses
-    nothing from outside but that argument and what follows from it alone, calls no function, and
-    yields buffers that it allocated, which are only read afterwards.
+    nothing from outside but that argument and what follows from it alone, and yields buffers
+    that it allocated, which are only read afterwards.
 
     ```mlir
     %panels = det.keep %weight : !mx.tensor<?x?xmxfp4, axis = 0> -> memref<?xi32> {
@@ -250,9 +249,6 @@ class KeepOp(BodyOp):
         is_argument = isinstance(self.source, BlockArgument) and is_stored(self.source.type)
         expect(is_argument, "a tensor argument of the function", self.source.type)
         expect(len(self.kept) > 0, "at least one buffer to keep", "none")
-        # Bodies that read alike share their buffers, even between programs.
-        if calls := ops_in(self, CallOp):
-            refuse("no call in the body", f"one of {calls[0].callee}")
         users = {operand: op for op in self.body.walk() for operand in op.operands}
         for operand, user in users.items():
             if not self.is_ancestor(operand.owner):

@@ -1,7 +1,7 @@
 """Tiles and multi-buffers."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.ir import Attribute
 
@@ -104,11 +104,11 @@ class TileType(TextType[TileFields]):
         )
         for key, value in given.items():
             read_choice(key, _CHOICES[read_choice("a field", _CHOICES, key)], value)
-        return TileFields(
-            read_choice("a memory", MEMORIES, loc), element, (rows, cols), (valid_rows, valid_cols)
-        )._replace(
-            **{key: int(value) if value.isdigit() else value for key, value in given.items()}
-        )
+        options: dict[str, Any] = {
+            key: int(value) if value.isdigit() else value for key, value in given.items()
+        }
+        memory = read_choice("a memory", MEMORIES, loc)
+        return TileFields(memory, element, (rows, cols), (valid_rows, valid_cols), **options)
 
     def spell(self) -> str:
         tile = self.data

@@ -22,7 +22,8 @@ def transposed(tile: TileBuffer) -> TileBuffer:
     old, layout = tile.tile, tile.layout
     blayout, slayout = _OTHER_ORDER[layout.blayout], _OTHER_ORDER[layout.slayout]
     layout = layout._replace(rows=layout.cols, cols=layout.rows, blayout=blayout, slayout=slayout)
-    turned = old._replace(layout=layout, shape=old.shape[::-1], rows=old.cols, cols=old.rows)
+    height, width = old.shape
+    turned = old._replace(layout=layout, shape=(width, height), rows=old.cols, cols=old.rows)
     return TileBuffer(tile.chip, turned)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType, LocationAttr
@@ -219,7 +220,7 @@ class KernelBuilder:
         element: Attribute,
         shape: tuple[int, int],
         valid: tuple[Index, Index] | None = None,
-        **fields: str | int,
+        **fields: Any,
     ) -> SSAValue:
         rows, cols = valid or shape
         whole = pto.TileFields(memory, element, shape, (_static(rows), _static(cols)))
@@ -230,7 +231,7 @@ class KernelBuilder:
         return tile
 
     def reshaped(
-        self, tile: SSAValue, element: Attribute, shape: tuple[int, int], **fields: str | int
+        self, tile: SSAValue, element: Attribute, shape: tuple[int, int], **fields: Any
     ) -> SSAValue:
         """The same bytes, all of them valid."""
         assert isinstance(tile.type, pto.TileType)

@@ -20,6 +20,7 @@ from ...dialects.pto_machine.actions import (
     Mode,
     ReleaseToken,
     Signal,
+    TilePart,
     Work,
 )
 from ...dialects.pto_machine.targets import BUFFER_TOKENS
@@ -96,6 +97,7 @@ def _written_to(action: Action, entry: object) -> Action:
     if not (isinstance(action, Work) and isinstance(entry, Tile)):
         return action
     (access,) = action.accesses
+    assert isinstance(access.part, TilePart)
     part = access.part._replace(address=entry.address)
     return action._replace(accesses=(access._replace(part=part),))
 

@@ -309,5 +309,7 @@ def _runnable(situation: _Situation) -> Iterator[Issued]:
 def _moved(work: Action, at: int, address: object) -> Action:
     assert isinstance(work, Work)
     accesses = list(work.accesses)
-    accesses[at] = accesses[at]._replace(part=accesses[at].part._replace(address=address))
+    part = accesses[at].part
+    assert isinstance(part, TilePart)
+    accesses[at] = accesses[at]._replace(part=part._replace(address=address))
     return work._replace(accesses=tuple(accesses))

@@ -355,3 +355,22 @@ def test_a_large_constant_of_one_number_is_filled_at_run_time():
     assert (agreed(program("300x1x301")).results.view(np.uint32) == 0xFFA00001).all()
     huge = program("1000000x1000000")
     assert agreed(huge) == fault_at(huge, "memory", "%all = det.constant")
+
+
+def test_programs_whose_keeps_call_different_functions_share_nothing():
+    text = """
+    func.func private @size() -> index {
+      %n = det.constant SIZE : index
+      return %n : index
+    }
+    func.func @main(%w: !mx.tensor<?xmxfp4, axis = 0>) -> index {
+      %kept = det.keep %w : !mx.tensor<?xmxfp4, axis = 0> -> memref<?xf32> {
+        %n = func.call @size() : () -> index
+        %new = det.alloc(%n) : memref<?xf32>
+        det.yield %new : memref<?xf32>
+      }
+      %size = det.dim %kept[0] : memref<?xf32>
+      return %size : index
+    }"""
+    weight = mx.quantize(np.ones(32, np.float32), "mxfp4")
+    assert [kernel_for(text.replace("SIZE", size))(weight) for size in "35"] == [3, 5]

@@ -555,20 +555,6 @@ func.func @keep_other_argument(%w: tensor<4xf32>, %n: index) {
 
 // -----
 
-func.func private @size() -> index
-
-func.func @keep_call(%w: tensor<4xf32>) {
-  // CHECK: :[[# @LINE + 1]]:3: error: det.keep: expected no call in the body, found one of @size
-  %k = det.keep %w : tensor<4xf32> -> memref<?xf32> {
-    %n = func.call @size() : () -> index
-    %a = det.alloc(%n) : memref<?xf32>
-    det.yield %a : memref<?xf32>
-  }
-  func.return
-}
-
-// -----
-
 func.func @keep_view(%w: tensor<4xf32>) {
   // CHECK: :[[# @LINE + 1]]:3: error: det.keep: expected to yield buffers allocated in the body, found memref<4xf32>
   %k = det.keep %w : tensor<4xf32> -> memref<4xf32> {
