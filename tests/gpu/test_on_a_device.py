@@ -1,8 +1,10 @@
 """What only a real GPU can show: resident data, DLPack, faults among many items, and stopping."""
 
 import pickle
+import runpy
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -138,3 +140,13 @@ def test_threads_share_the_device():
 def test_lane_ops_on_edge_values(name):
     report = try_case(generate(name), "cuda")
     assert (report.divergences, report.refusal) == ((), None)
+
+
+@pytest.mark.parametrize("height", [8, 2])
+def test_the_wavelet_at_odd_sizes(height):
+    text = runpy.run_path(str(Path(__file__).parents[2] / "examples/wavelet.py"))["program"]()
+    source, rng = Source(text, "wavelet.mlir", f"wavelet_{height}"), np.random.default_rng(height)
+    on_gpu, on_cpu = compile(source, "cuda"), compile(source)
+    for shape in ((0, 4), (1, 1), (2, 3), (5, 7), (17, 121), (35, 238), (1081, 1921)):
+        picture = rng.integers(-128, 384, shape).clip(0, 255).astype(np.uint8)
+        assert_same_bits(on_gpu(picture), on_cpu(picture))
