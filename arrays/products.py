@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..dialects.diagnostics import Fault
 from ..dialects.formats import ACCUMULATIONS, ACE_PROFILES, BLOCK_FORMATS, pairing_conflict
 from ..dialects.values import Stored
+from ..passes.proportions import is_tall
 from ..runtime.arguments import as_numpy
 from ..runtime.cuda.array import is_on_device
 from ..runtime.engine import Engine, thread_count
@@ -18,8 +19,6 @@ from ..runtime.programs import load_program, mx_type, tensor_type
 from .inputs import as_stored, check_choice, check_scale_rule, wide_float
 
 Shape = tuple[int, ...]
-
-_FEW_COLUMNS, _MANY_ROWS = 12, 64
 
 
 class Product(NamedTuple):
@@ -91,9 +90,8 @@ def matmul(
     expect_blocked_along_k(a, b)
     (a_shape, a_parts), (b_shape, b_parts) = a.stored, b.stored
     lhs, rhs, shape = folded_shapes(a_shape, b_shape)
-    is_tall = len(rhs) == 2 and rhs[1] <= _FEW_COLUMNS and lhs[0] >= _MANY_ROWS
-    if is_tall and profile != "sde" and not (is_on_device(a.stored) or is_on_device(b.stored)):
-        # The transposed product has the same bits, fills its vectors, and keeps `a` packed.
+    transposes = len(rhs) == 2 and is_tall(lhs[0], rhs[1]) and profile != "sde"
+    if transposes and not (is_on_device(a.stored) or is_on_device(b.stored)):
         engine = _matmul(backend, (b.format, a.format), 2, accumulate, profile)
         sides = [Stored(rhs[::-1], b_parts), Stored(lhs[::-1], a_parts)]
         (product,) = engine.run(sides, thread_count(threads))

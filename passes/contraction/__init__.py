@@ -1,6 +1,6 @@
 """From `det.contract` to loops: which arithmetic is exact, and how the work is laid out."""
 
 from .choice import DetChooseArithmetic
-from .tiling import DetTileAndPack
+from .lowering import DetTileAndPack
 
 __all__ = ["DetChooseArithmetic", "DetTileAndPack"]

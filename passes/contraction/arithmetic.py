@@ -39,6 +39,10 @@ class Block:
     marks: Value | None = None
     """An i32, whose bits say where this block needs care. Unlike a demand, it slows no other."""
 
+    def demanding(self, others: Value) -> Value:
+        """The greater of its own demand and that of others."""
+        return others if self.demand is None else others.max(self.demand)
+
 
 @dataclass(frozen=True)
 class RhsReader:

@@ -64,11 +64,11 @@ class PairSums(Arithmetic):
 
     def prepare(self, side: det.Factor, codes: Value, scale: Value | None) -> Block:
         bits = codes.bits_as(i16)
-        exponents = (bits & BF16.magnitude_mask) >> BF16.fraction_bits
-        # A subnormal is flushed, and a zero is harmless.
-        is_zero, unbiased = exponents.eq(0), exponents - BF16.bias
-        distance = is_zero.select(0, unbiased.max(0 - unbiased)).reduce("maxui").resize(i32)
-        return Block(is_zero.select(bits & ~BF16.magnitude_mask, bits), None, distance)
+        magnitudes = bits & BF16.magnitude_mask
+        # A zero is harmless. A subnormal lies too far from one for the guard.
+        offsets = magnitudes - (BF16.bias << BF16.fraction_bits)
+        distance = magnitudes.eq(0).select(0, offsets.max(0 - offsets)).reduce("maxui")
+        return Block(bits, None, distance.resize(i32).ceil_div(1 << BF16.fraction_bits))
 
     def lhs_slots(self, block: Block) -> list[Value]:
         return [(block.cells.resize(i32) << 16).bits_as(f32)]
@@ -83,6 +83,7 @@ class PairSums(Arithmetic):
         a0, a1 = site.slot(group * 2), site.slot(group * 2 + 1)
         if site.is_fast.known:
             return accumulator() + multiply_add(self.machine, a1, b1, a0 * b0)
+        a0, a1, b0, b1 = map(flushed, (a0, a1, b0, b1))
         return add_with_flush(accumulator(), flushed(a0 * b0 + a1 * b1))
 
 

@@ -14,9 +14,9 @@ from ...dialects.trit_packings import CANONICAL
 from ..builder import Builder, Index
 from ..codes import decode, pack_codes, unpack_codes
 from ..keeping import keep
-from ..shuffles import transposed
 from ..value import Value
 from .arithmetic import Arithmetic, Block, RhsReader
+from .words import words_of_lines, words_of_rows
 
 _STAGE_BYTES = 8 << 10
 _PLAIN_PANELS = 16
@@ -119,10 +119,6 @@ def read_plain_row(matrix: Value, size: int, group: int, *place: Value) -> Value
     return is_inside.select(elements, -0.0)
 
 
-def _with_demand(most: Value, block: Block) -> list[Value]:
-    return [most if block.demand is None else most.max(block.demand)]
-
-
 def _add_marks(block: Block, marks: Value | None, *place: Value) -> None:
     if marks is not None and block.marks is not None:
         marks.builder.store(marks.builder.load(marks, *place) | block.marks, marks, *place)
@@ -188,7 +184,7 @@ def pack_lhs(
                 b.store(piece, slots, stretch, strip, number, row, slot)
                 slot += piece.lanes or 1
             _add_marks(block, marks, stretch, strip, number)
-            return _with_demand(most, block)
+            return [block.demanding(most)]
 
         here = (blocks - stretch * length).min(length)
         b.store(b.fold(here, [b.load(demands, strip)], pack_block)[0], demands, strip)
@@ -228,7 +224,7 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
     ):
         panel = first * together + within
 
-        def pack_block(most: Value) -> list[Value]:
+        def pack_block(most: Value) -> Value:
             def pack_column(column: Value, most: Value) -> list[Value]:
                 def store_column(vector: Value, buffer: Value) -> None:
                     for word in range(vector.lanes or 0):
@@ -249,56 +245,19 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
                 if block.scale is not None:
                     upper_half = (block.scale.bits_as(i32) >> 16).resize(i16)
                     b.store(upper_half, scales, batch, panel, number, column)
-                return _with_demand(most, block)
+                return [block.demanding(most)]
 
-            return b.fold((columns - panel * width).min(width), [most], pack_column)
+            return b.fold((columns - panel * width).min(width), [most], pack_column)[0]
 
-        def pack_plain_block(most: Value) -> list[Value]:
-            """A plain matrix has its columns side by side already, so whole rows interleave."""
-            matrix, cells = Value(b, arithmetic.rhs.codes), arithmetic.cells_per_word
+        def store_words(vector: Value, _: Index, word: Index, column: Index) -> None:
+            b.store(vector, words, batch, panel, number, word, column)
 
-            def pack_word(word: Value, most: Value) -> list[Value]:
-                rows: list[Value] = []
-                for cell in range(cells):
-                    depth = number * arithmetic.block_size + word * cells + cell
-                    row = b.load(matrix, batch, depth, panel * width, lanes=width, clip=True)
-                    block = arithmetic.prepare(arithmetic.rhs, row, None)
-                    rows.append(block.cells.resize(IntegerType(32 // cells)))
-                    (most,) = _with_demand(most, block)
-                b.store(_zipped(rows), words, batch, panel, number, word, 0)
-                return [most]
-
-            return b.fold(arithmetic.words, [most], pack_word)
-
-        def transpose_block(most: Value) -> list[Value]:
-            """Packed lines without scales are words already."""
-            lines, size = Value(b, arithmetic.rhs.codes), arithmetic.words
-            with b.loop(width // size) as square:
-                column, start = panel * width + square * size, number * (4 * size)
-                loaded = [
-                    b.load(lines, batch, column + line, start, lanes=4 * size, clip=True)
-                    for line in range(size)
-                ]
-                cells = [arithmetic.prepare(arithmetic.rhs, each, None).cells for each in loaded]
-                for word, row in enumerate(transposed([each.bits_as(i32) for each in cells])):
-                    b.store(row, words, batch, panel, number, word, square * size)
-            return [most]
-
-        unscaled = pack_plain_block if arithmetic.rhs.is_plain else transpose_block
-        pack = pack_block if arithmetic.rhs.scale else unscaled
-        b.store(pack(b.load(demands, batch, panel))[0], demands, batch, panel)
+        unscaled = words_of_rows if arithmetic.rhs.is_plain else words_of_lines
+        corner = batch, number, panel * width
+        pack = partial(unscaled, arithmetic, corner, width, store_words)
+        most = (pack_block if arithmetic.rhs.scale else pack)(b.load(demands, batch, panel))
+        b.store(most, demands, batch, panel)
     return [words, scales, demands, *filter(None, [marks, residues])]
-
-
-def _zipped(rows: list[Value]) -> Value:
-    """Lane n of each row, in turn, makes word n."""
-    lanes = rows[0].lanes or 0
-    picks = [lane + side for lane in range(lanes) for side in (0, lanes)]
-    while len(rows) > 1:
-        twice_as_wide = IntegerType(2 * det.BITS[rows[0].element])
-        pairs = zip(rows[::2], rows[1::2], strict=True)
-        rows = [low.shuffle(picks, high).bits_as(twice_as_wide) for low, high in pairs]
-    return rows[0]
 
 
 def _to_words(cells: Value, cell_bits: int) -> Value:

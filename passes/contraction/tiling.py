@@ -4,25 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.dialects.builtin import i1
 from xdsl.ir import SSAValue
 
 from ...dialects import det
-from ..builder import Builder, Index, replace
-from ..exact import flushed
-from ..keeping import keepable_arguments
-from ..machine import Machine
-from ..machine_pass import MachinePass
-from ..overwriting import overwritten
+from ..builder import Index
 from ..value import Value
 from .arithmetic import Arithmetic, RhsReader, Site, settled
-from .choice import arithmetic_for
-from .floats import DoubleSums
-from .packing import Stage, Strips, checked_sizes, grid_of, pack_lhs, pack_rhs, stretch_blocks
-from .residues import SplitSums
-from .sampling import has_dense_residues
-from .small import contract_small, is_small
+from .packing import Stage, Strips, grid_of, pack_lhs, pack_rhs, stretch_blocks
 
 _SLAB_DEPTH = 4096
 _SLAB_BYTES = 12 << 20
@@ -30,48 +19,6 @@ _TASK_ROWS = 192
 _TASK_COLUMNS = 128
 _MAX_HEIGHT = 12
 _FEW_ROWS = 3
-
-
-class DetTileAndPack(MachinePass):
-    """Replaces each `det.contract` by loops over packed operands.
-
-    The right side is interleaved into panels once. The left side is decoded a slab at a time,
-    which bounds the scratch memory. Independent tasks each own a tile of the result; a task
-    decodes a stretch of one panel into the first-level cache, and runs every strip of rows past
-    it. With very few rows, it decodes in registers instead. The innermost parallel loop is the
-    register tile, for `det-vectorize-loops`. Blocks are taken in ascending order throughout.
-
-    `i32x2` gets a second nest in f64, for operands in which a sample finds many residues.
-
-    A `fuse` or `wrap` whose result is one static matrix of at most 64 by 32 needs none of this,
-    and becomes a register tile that reads the operands where they lie.
-    """
-
-    name = "det-tile-and-pack"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for each in [each for each in op.walk() if isinstance(each, det.ContractOp)]:
-            if is_small(each):
-                replace(each, [contract_small(each, self.machine)])
-            else:
-                replace(each, [_contract(each, self.machine)])
-
-
-def _contract(op: det.ContractOp, machine: Machine) -> Value:
-    b, arithmetic = Builder(op), arithmetic_for(op, machine)
-    batches, columns, _ = grid_of(b, arithmetic)
-    rows = checked_sizes(b, op, arithmetic.block_size)[1]
-    result = overwritten(b.alloc_as(op.result.type, (batches, rows, columns)))
-    nest = _Nest(op, arithmetic, rows, result, keepable_arguments(op))
-    if isinstance(arithmetic, SplitSums):
-        b.branch(
-            has_dense_residues(b, op),
-            lambda: _Nest(op, DoubleSums(op, machine), rows, result, ()).build(),
-            nest.build,
-        )
-    else:
-        nest.build()
-    return result
 
 
 @dataclass(frozen=True)
@@ -95,7 +42,7 @@ class _Task:
     """[panel, strip, row, column]"""
 
 
-class _Nest:
+class Nest:
     def __init__(
         self,
         op: det.ContractOp,
@@ -123,16 +70,7 @@ class _Nest:
 
     def build(self) -> None:
         b = self.b
-        if self.op.start is not None:
-            with b.parallel(self.batches, self.rows, self.columns) as place:
-                start = b.load(Value(b, self.op.start), *place)
-                if self.op.step.data in ("flush", "pair"):
-                    # The first step would do this, but its fast path does not.
-                    start = (self.blocks > 0).select(flushed(start), start)
-                b.store(settled(start), self.result, *place)
         with (
-            # An empty result may have 2⁴⁰ rows.
-            b.loop(self.rows.min(self.columns).min(1)),
             b.parallel(self.batches) as (batch,),
             b.loop(self.rows.ceil_div(self.slab_rows)) as down,
             # Even a product of no depth has a slab, which writes its zeros.
@@ -159,8 +97,11 @@ class _Nest:
             task = _Task(slab, first_strip, strips, first_panel, panels, sums)
             resumes = b.constant(1, i1) if self.op.start is not None else slab.first_block > 0
             b.branch(resumes, partial(self._copy_sums, task, inward=True))
-            has_few_rows = self.rows <= min(_FEW_ROWS, self.height)
-            b.branch(has_few_rows, partial(self._stream, task), partial(self._stage, task))
+            if self.op.rhs.is_plain:
+                self._stage(task)
+            else:
+                has_few_rows = self.rows <= min(_FEW_ROWS, self.height)
+                b.branch(has_few_rows, partial(self._stream, task), partial(self._stage, task))
             self._copy_sums(task, inward=False)
 
     def _copy_sums(self, task: _Task, *, inward: bool) -> None:

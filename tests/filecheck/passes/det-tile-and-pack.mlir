@@ -5,7 +5,7 @@
 // RUN: cmp %t.before.npz %t.after.npz
 
 !lhs = !mx.tensor<?x32xmxint8, axis = 1>
-!rhs = !mx.tensor<32x3xmxfp4, axis = 0>
+!rhs = !mx.tensor<32x13xmxfp4, axis = 0>
 
 // CHECK-LABEL: @main
 
@@ -35,9 +35,17 @@
 // CHECK: det.load [[STAGE]]
 // CHECK-NOT: det.lookup
 // CHECK: det.store {{%\d+}}, [[SUMS]]
-func.func @main(%a: !lhs, %b: !rhs) -> tensor<?x3xf32> {
-  %c = mx.matmul %a, %b : !lhs, !rhs -> tensor<?x3xf32>
-  func.return %c : tensor<?x3xf32>
+func.func @main(%a: !lhs, %b: !rhs) -> tensor<?x13xf32> {
+  %c = mx.matmul %a, %b : !lhs, !rhs -> tensor<?x13xf32>
+  func.return %c : tensor<?x13xf32>
+}
+
+// A tall product is computed as its transpose, so it is the left side that may be kept.
+// CHECK-LABEL: @tall
+// CHECK: det.keep %a
+func.func @tall(%a: !lhs, %b: !mx.tensor<32x1xmxfp4, axis = 0>) -> tensor<?x1xf32> {
+  %c = mx.matmul %a, %b : !lhs, !mx.tensor<32x1xmxfp4, axis = 0> -> tensor<?x1xf32>
+  func.return %c : tensor<?x1xf32>
 }
 
 // A buffer may change between calls, so its packed form is not kept. Sums in f64 need no guard.

@@ -87,7 +87,7 @@ def contractions(number: int, rng: Rng) -> Case:
     calls = [
         Call(arguments(rng, step, lhs, rhs, sizes, **options))
         for options in kinds
-        for sizes in ((2, 2, 2, 19), (1, 13, 3, 9), (1, 5, 0, 2))
+        for sizes in ((2, 2, 2, 19), (1, 13, 3, 9), (1, 9, 2, 3), (1, 5, 0, 2))
     ]
     *sides, start = calls[0].arguments
     calls.append(Call([*sides, start[:, 1:]], "shape"))

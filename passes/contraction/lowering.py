@@ -1,0 +1,122 @@
+"""`det-tile-and-pack`: the choice of a loop nest for each contraction, by its shape."""
+
+from functools import partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, f32
+
+from ...dialects import det
+from ...dialects.storage import shape_of
+from ..builder import Builder, replace
+from ..exact import flushed
+from ..keeping import keepable_arguments
+from ..machine import Machine
+from ..machine_pass import MachinePass
+from ..overwriting import overwritten
+from ..proportions import is_tall
+from ..value import Value
+from .arithmetic import settled
+from .choice import arithmetic_for
+from .floats import DoubleSums
+from .packing import checked_sizes, grid_of
+from .residues import SplitSums
+from .sampling import has_dense_residues
+from .small import contract_small, is_small
+from .thin import FEW_LINES, contract_few_columns, contract_few_rows
+from .tiling import Nest
+
+
+class DetTileAndPack(MachinePass):
+    """Replaces each `det.contract` by loops over packed operands.
+
+    The right side is interleaved into panels once. The left side is decoded a slab at a time,
+    which bounds the scratch memory. Independent tasks each own a tile of the result; a task
+    decodes a stretch of one panel into the first-level cache, and runs every strip of rows past
+    it. With very few rows, it decodes in registers instead. The innermost parallel loop is the
+    register tile, for `det-vectorize-loops`. Blocks are taken in ascending order throughout.
+
+    `i32x2` gets a second nest in f64, for operands in which a sample finds many residues.
+
+    Without scales, a product of at most eight columns reads its left side once, where it lies, and
+    one of at most eight rows so reads a plain right side. With scales, a tall product whose type
+    has at most 12 columns is computed as its transpose.
+
+    A `fuse` or `wrap` whose result is one static matrix of at most 64 by 32 needs none of this,
+    and becomes a register tile that reads the operands where they lie.
+    """
+
+    name = "det-tile-and-pack"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for each in [each for each in op.walk() if isinstance(each, det.ContractOp)]:
+            if is_small(each):
+                replace(each, [contract_small(each, self.machine)])
+            elif each.rhs.scale and each.start is None and is_tall(*_static_sizes(each)):
+                replace(each, [_contract_transposed(each, self.machine)])
+            else:
+                replace(each, [_contract(each, self.machine)])
+
+
+def _static_sizes(op: det.ContractOp) -> list[int | None]:
+    return [None if size == DYNAMIC_INDEX else size for size in shape_of(op.result)[1:]]
+
+
+def _contract_transposed(op: det.ContractOp, machine: Machine) -> Value:
+    b = Builder(op)
+    batches, rows, columns, _ = checked_sizes(b, op, op.lhs.block_size)
+    formats = {"lhs_format": op.rhs_format, "rhs_format": op.lhs_format}
+    operands = b.wrap([*op.inputs[2:], *op.inputs[:2]])
+    declared = shape_of(op.result)
+    result_type = b.buffer_type(f32, [declared[0], declared[2], declared[1]])
+    (swapped,) = b.emit(det.ContractOp, operands, [result_type], (), **op.properties | formats)
+    result = overwritten(b.alloc_as(op.result.type, (batches, rows, columns)))
+    with b.parallel(batches, rows, columns) as (batch, row, column):
+        b.store(b.load(swapped, batch, column, row), result, batch, row, column)
+    assert isinstance(swapped.ssa.owner, det.ContractOp)
+    replace(swapped.ssa.owner, [_contract(swapped.ssa.owner, machine)])
+    return result
+
+
+def _contract(op: det.ContractOp, machine: Machine) -> Value:
+    b, arithmetic = Builder(op), arithmetic_for(op, machine)
+    batches, columns, blocks = grid_of(b, arithmetic)
+    rows = checked_sizes(b, op, arithmetic.block_size)[1]
+    result = overwritten(b.alloc_as(op.result.type, (batches, rows, columns)))
+    # A plain matrix can change between calls, so there is nothing to keep of it.
+    pack = partial(Nest, op, arithmetic, rows, result)
+    kept = None if op.rhs.is_plain else pack(keepable_arguments(op))
+
+    def in_tiles() -> None:
+        (kept or pack(())).build()
+
+    def in_doubles() -> None:
+        Nest(op, DoubleSums(op, machine), rows, result, ()).build()
+
+    def unless_few_rows() -> None:
+        b.branch(columns <= FEW_LINES, partial(contract_few_columns, op, machine, result), in_tiles)
+
+    # An empty result may have 2⁴⁰ rows.
+    with b.loop(batches.min(rows).min(columns).min(1)):
+        if op.start is not None:
+            _copy_start(op, result, blocks)
+        if op.rhs.is_plain:
+            few_rows = partial(contract_few_rows, op, machine, result)
+            b.branch(rows <= FEW_LINES, few_rows, unless_few_rows)
+        elif op.rhs.scale is None:
+            unless_few_rows()
+        elif isinstance(arithmetic, SplitSums):
+            b.branch(has_dense_residues(b, op), in_doubles, in_tiles)
+        else:
+            in_tiles()
+    return result
+
+
+def _copy_start(op: det.ContractOp, result: Value, blocks: Value) -> None:
+    b = result.builder
+    assert op.start is not None
+    with b.parallel(*b.shape(result)) as place:
+        start = b.load(Value(b, op.start), *place)
+        if op.step.data in ("flush", "pair"):
+            # The first step would do this, but its fast path does not.
+            start = (blocks > 0).select(flushed(start), start)
+        b.store(settled(start), result, *place)

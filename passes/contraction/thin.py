@@ -1,0 +1,103 @@
+"""Contraction without scales, of few rows or few columns.
+
+Packing the large side would cost more than the product. So one block of one panel at a time goes
+through the first-level cache, and meets every line of the small side there.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from xdsl.dialects.builtin import StringAttr, i1, i32
+
+from ...dialects import det
+from ...dialects.formats import I2, I8
+from ..builder import Index
+from ..machine import Machine
+from ..value import Value
+from .arithmetic import Arithmetic, RhsReader, Site, settled
+from .choice import arithmetic_for
+from .packing import pack_lhs
+from .words import words_of_lines, words_of_rows
+
+FEW_LINES = 8
+_TASK_COLUMNS = 2048
+
+
+def contract_few_rows(op: det.ContractOp, machine: Machine, result: Value) -> None:
+    _sweep(arithmetic_for(op, machine), result, op.start is not None, is_transposed=False)
+
+
+def contract_few_columns(op: det.ContractOp, machine: Machine, result: Value) -> None:
+    """As the transposed product, which has the same bits and fills its vectors."""
+    columns = _columns_as_rows(op, result)
+    formats = {
+        "lhs_format": StringAttr(I8.name) if op.rhs.element is I2 else op.rhs_format,
+        "rhs_format": op.lhs_format,
+    }
+    properties = {"step": op.step, "group": op.group, **formats}
+    swapped = det.ContractOp.create(operands=[columns.ssa, op.lhs.codes], properties=properties)
+    arithmetic = arithmetic_for(swapped, machine)
+    swapped.erase()
+    _sweep(arithmetic, result, op.start is not None, is_transposed=True)
+
+
+def _columns_as_rows(op: det.ContractOp, result: Value) -> Value:
+    b = result.builder
+    (batches, _, columns), rhs = b.shape(result), Value(b, op.rhs.codes)
+    depth = b.dim(Value(b, op.lhs.codes), 2)
+    rows = b.alloc(rhs.element, [batches, columns, depth])
+    with b.loop(batches) as batch, b.loop(columns) as column, b.loop(depth) as k:
+        if op.rhs.element is I2:
+            below = (6 - k % 4 * 2).cast("index_cast", rhs.element) & 7
+            element = b.load(rhs, batch, column, k // 4).apply("shli", below).apply("shrsi", 6)
+        else:
+            element = b.load(rhs, batch, k, column)
+        b.store(element, rows, batch, column, k)
+    return rows
+
+
+def _sweep(arithmetic: Arithmetic, result: Value, resumes: bool, *, is_transposed: bool) -> None:
+    b, width = result.builder, arithmetic.machine.vector_bits // 8
+    batches, rows, depth = b.shape(Value(b, arithmetic.lhs.codes))
+    columns, blocks = b.dim(result, 2 - is_transposed), depth.ceil_div(arithmetic.block_size)
+    # A task reads the large side in the order in which it lies.
+    task_columns = width if is_transposed else _TASK_COLUMNS
+    with b.parallel(batches) as (batch,):
+        lhs = pack_lhs(b, arithmetic, (1, 1), (batch, b.index(0), b.index(0)), rows, blocks)
+        with b.parallel(columns.ceil_div(task_columns)) as (task,):
+            first = task * task_columns
+            count = (columns - first).min(task_columns)
+            panels = b.index(1) if is_transposed else count.ceil_div(width)
+            sums = b.alloc(result.element, [rows, panels * width])
+            stage = b.alloc(i32, [panels, arithmetic.words, width])
+
+            def each_output(visit: Callable[[tuple[Value, ...], tuple[Value, ...]], None]) -> None:
+                with b.loop(rows) as row, b.parallel(count) as (column,):
+                    place = row, first + column
+                    visit((row, column), (batch, *(place[::-1] if is_transposed else place)))
+
+            def store(words: Value, *place: Index) -> None:
+                b.store(words, stage, *place)
+
+            if resumes:
+                each_output(lambda own, place: b.store(b.load(result, *place), sums, *own))
+            fill = words_of_lines if is_transposed else partial(words_of_rows, panels=panels)
+            with b.loop(blocks) as block:
+                demand = fill(arithmetic, (batch, block, first), width, store, b.constant(0, i32))
+                with b.loop(rows) as row:
+                    is_fast = b.constant(1, i1)
+                    if arithmetic.supply is not None:
+                        is_fast = b.load(lhs.demands, row) + demand <= arithmetic.supply
+                    with b.loop(panels) as panel, b.parallel(width) as (lane,):
+                        slot = partial(b.load, lhs.slots, block, row, 0, 0)
+                        site = Site(b, slot, _reader(arithmetic, stage, panel, lane), is_fast)
+                        output = sums, row, panel * width + lane
+                        b.store(arithmetic.fold_block(site, partial(b.load, *output)), *output)
+            each_output(lambda own, place: b.store(settled(b.load(sums, *own)), result, *place))
+
+
+def _reader(arithmetic: Arithmetic, stage: Value, panel: Value, lane: Value) -> RhsReader:
+    def operands(word: Value) -> list[Value]:
+        return arithmetic.rhs_operands(stage.builder.load(stage, panel, word, lane))
+
+    return RhsReader(operands, arithmetic.operands_per_word, None, None)

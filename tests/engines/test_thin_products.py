@@ -1,0 +1,73 @@
+"""Products of few rows or few columns, which take other loops than large ones."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from support import agreed, assert_same_bits, awkward_floats, random_bits, random_mx
+
+from t81.arrays import ace, trit
+from t81.runtime.conformance.corpus.det.contractions import arguments, contraction
+
+# M, K and N, on both sides of eight lines, of a panel and of a task.
+SHAPES = [(1, 70, 2081), (8, 33, 65), (9, 33, 9), (9, 1, 8), (131, 67, 1), (65, 0, 3), (0, 5, 3)]
+
+
+@pytest.mark.parametrize("order", ["CC", "CF", "FC", "FF"])
+def test_bytes_give_numpys_product_in_any_layout(order):
+    rng = np.random.default_rng(0)
+    for rows, depth, columns in SHAPES:
+        a = np.asarray(random_bits(rng, (rows, depth), np.uint8), order=order[0])
+        b = np.asarray(random_bits(rng, (depth, columns), np.int8), order=order[1])
+        found = ace.matmul(a, b)
+        assert found.flags.c_contiguous
+        assert_same_bits(found, a.astype(np.int32) @ b)
+        assert_same_bits(ace.matmul(a, b[:, 0]), a.astype(np.int32) @ b[:, 0])
+
+
+def test_ternary_columns_give_numpys_product():
+    rng = np.random.default_rng(1)
+    for rows, depth, columns in SHAPES:
+        a = random_bits(rng, (rows, depth), np.int8)
+        w = rng.integers(-1, 2, (columns, depth), np.int8)
+        assert_same_bits(trit.matmul(a, trit.pack(w).T), a.astype(np.int32) @ w.T)
+
+
+@pytest.mark.parametrize("spoiled", [0, 0.002, 1])
+def test_bf16_on_both_sides_of_the_guard(spoiled):
+    rng = np.random.default_rng(2)
+
+    def matrix(*shape):
+        plain = rng.standard_normal(shape).astype(bfloat16)
+        return np.where(rng.random(shape) < spoiled, awkward_floats(rng, shape, bfloat16), plain)
+
+    for rows, depth, columns in SHAPES:
+        a, b = matrix(rows, depth), matrix(depth, columns)
+        expected = ace.matmul(a, b, backend="oracle")
+        assert_same_bits(ace.matmul(a, b), expected)
+        assert_same_bits(ace.matmul(a, np.asfortranarray(b)), expected)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(2, 35), (35, 2)])
+def test_a_subnormal_bf16_counts_as_zero(rows, columns):
+    tiny, huge = bfloat16(2.0**-127), bfloat16(2.0**60)
+    for left, right in ((tiny, huge), (huge, tiny)):
+        found = ace.matmul(np.full((rows, 4), left), np.full((4, columns), right))
+        assert_same_bits(found, np.zeros((rows, columns), np.float32))
+
+
+def test_a_batch_of_few_columns_resumes_from_its_start():
+    given = arguments(np.random.default_rng(3), "fuse", "f16", "f32", (2, 35, 2, 3))
+    agreed(contraction("fuse", 1, "f16", "f32"), *given, backends=["cpu-portable"])
+
+
+def test_a_tall_product_of_block_formats():
+    lhs, rhs = "!mx.tensor<?x?xmxint8, axis = 1>", "!mx.tensor<?x3xmxfp4, axis = 0>"
+    text = f"""
+    func.func @main(%a: {lhs}, %b: {rhs}) -> tensor<?x3xf32> {{
+      %c = mx.matmul %a, %b : {lhs}, {rhs} -> tensor<?x3xf32>
+      return %c : tensor<?x3xf32>
+    }}"""
+    rng = np.random.default_rng(4)
+    for rows, depth, other_depth in ((70, 65, 65), (1, 32, 32), (0, 8, 8), (4, 0, 0), (4, 8, 9)):
+        a, b = random_mx(rng, "mxint8", (rows, depth)), random_mx(rng, "mxfp4", (3, other_depth))
+        agreed(text, a, b.T, backends=["cpu"])
