@@ -107,7 +107,7 @@ CASES = [
     _matmul(1024, 1024, 1024).aiming(at_least=3),
     _matmul(1, 4096, 4096, "from memory", reused=True).aiming(at_least=11),
     _matmul(1, 4096, 4096, "back to back", reused=True, burst=50).aiming(at_least=11),
-    *(_packed("and", trit.and_, *shape) for shape in ((1, 256 * _KIB), (4099, 4001))),
+    *(_packed("and", trit.and_, *shape) for shape in ((1, 256 * _KIB), (4099, 4001), (_MIB, 27))),
     *(
         _packed(name, function, *shape)
         for name, function in (("add_carry", trit.add_with_carry), ("dot", trit.dot))

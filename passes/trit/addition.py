@@ -5,20 +5,29 @@ sum is then a + b − H, and binary arithmetic on pairs of bits does both steps,
 The carry of the first step and the borrow of the second together make the trit that is carried.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import i8, i64
+from xdsl.dialects.builtin import i8, i16, i32, i64
+from xdsl.ir import Attribute
 
 from ...dialects import det, trit
 from ...dialects.trit_packings import OVERFLOW
-from ..builder import Builder
+from ..builder import Builder, Index
 from ..value import Value
 from .lanewise import from_digits, low_bits, to_digits
-from .rows import LOOSE_TRITS, Operands, Result, as_index
+from .rows import (
+    LOOSE_TRITS,
+    WORD_BYTES,
+    WORD_TRITS,
+    Operands,
+    Result,
+    as_index,
+    bits_through,
+    top_bit,
+)
 
-_WORD_BYTES = 8
-_WORD_TRITS = 32
 _SEGMENT_WORDS = 128
 
 
@@ -45,19 +54,37 @@ def _joined(carry: Value, borrow: Value) -> Value:
     return (carry - borrow).resize(i8)
 
 
+class _Piece(NamedTuple):
+    """Of a row's last word. A clipped store of the whole would take as long as the sum."""
+
+    type: Attribute
+    is_there: Value
+    start: Value
+    shift: Value
+
+
+def _pieces(start: Value, end: Value) -> Iterator[_Piece]:
+    count = end - start
+    for each in (i64, i32, i16, i8):
+        size = det.element_bytes(each)
+        before = count & -2 * size
+        yield _Piece(
+            each, (count & size).ne(0), start + before, (before * 8).cast("index_cast", i64)
+        )
+
+
 class _Sum:
     def __init__(self, b: Builder, operands: Operands, result: Result) -> None:
         self._b, self._operands = b, operands
         self._target = result.view(operands.rows, operands.width)
-        self._words = operands.length.ceil_div(_WORD_TRITS)
+        self._last_word = (operands.length.max(1) - 1) // WORD_TRITS
+        self._top = top_bit(operands.length)
+        self._used = bits_through(self._top)
+        self._pieces = list(_pieces(self._last_word * WORD_BYTES, operands.width))
 
     def _step(self, row: Value, word: Value, state: Sequence[Value]) -> list[Value]:
-        """A last word reads on into the next row, which cannot reach the trits below."""
-        b, start = self._b, row * self._operands.width + word * _WORD_BYTES
-        sides = self._operands.buffers
-        lhs, rhs = (
-            b.load(each, start, lanes=_WORD_BYTES, clip=True).bits_as(i64) for each in sides
-        )
+        """What a last word reads of the next row cannot reach the trits below."""
+        lhs, rhs = (self._operands.word(each, row, word) for each in self._operands.buffers)
         return _add_words(lhs, rhs, *state)
 
     def _carries_out(self, row: Value, end: Value, count: int) -> Value:
@@ -76,19 +103,25 @@ class _Sum:
         is_decided = guess.lane(0).eq(guess.lane(2))
         return self._b.branch(is_decided, lambda: [guess], lambda: [carries_out(_SEGMENT_WORDS)])[0]
 
-    def _add_segment(self, row: Value, segment: Value, carried: Value) -> Value:
-        b, first = self._b, segment * _SEGMENT_WORDS
-
+    def _add_whole_words(
+        self, row: Value, first: Value, count: Index, carried: Value
+    ) -> list[Value]:
         def take(number: Value, *state: Value) -> list[Value]:
-            word = first + number
-            total, *outs = self._step(row, word, state)
-            trits = (self._operands.length - word * _WORD_TRITS).min(_WORD_TRITS)
-            top = (trits * 2 - 1).cast("index_cast", i64) & 63
-            used = b.constant(-1, i64).apply("shrui", top ^ 63)
-            b.store((total & used).bits_as(i8), self._target, row, word * _WORD_BYTES, clip=True)
-            return [each.apply("shrui", top) & 1 for each in outs]
+            total, *outs = self._step(row, word := first + number, state)
+            self._b.store(total.bits_as(i8), self._target, row, word * WORD_BYTES)
+            return [each >> 63 for each in outs]
 
-        return _joined(*b.fold((self._words - first).min(_SEGMENT_WORDS), _split(carried), take))
+        return self._b.fold(count, _split(carried), take)
+
+    def _add_last_word(self, row: Value, state: Sequence[Value]) -> Value:
+        total, *outs = self._step(row, self._last_word, state)
+        for piece in self._pieces:
+            self._b.branch(piece.is_there, partial(self._store, piece, total & self._used, row))
+        return _joined(*(each.apply("shrui", self._top) & 1 for each in outs))
+
+    def _store(self, piece: _Piece, word: Value, row: Value) -> None:
+        part = word.apply("shrui", piece.shift & 63).resize(piece.type)
+        self._b.store(part.bits_as(i8), self._target, row, piece.start)
 
     def run(
         self, carry_in: Callable[[Value], Value], finish: Callable[[Value, Value], None]
@@ -96,7 +129,8 @@ class _Sum:
         """`carry_in(row)` gives a row's first carry, and `finish(row, carry)` takes its last."""
         b, rows = self._b, self._operands.rows
         # The segments before the last are whole.
-        whole = (self._words.max(1) - 1) // _SEGMENT_WORDS
+        whole = self._last_word // _SEGMENT_WORDS
+        first, has_trits = whole * _SEGMENT_WORDS, self._operands.length > 0
         tables, carries = b.alloc(i8, [rows, whole, 4]), b.alloc(i8, [rows, whole])
         with b.parallel(rows, whole) as (row, segment):
             b.store(self._look_ahead(row, segment), tables, row, segment, 0)
@@ -107,9 +141,11 @@ class _Sum:
                 return [b.load(tables, row, segment, as_index(carried + 1))]
 
             (carried,) = b.fold(whole, [carry_in(row)], pass_on)
-            finish(row, self._add_segment(row, whole, carried))
+            state = self._add_whole_words(row, first, self._last_word - first, carried)
+            finish(row, has_trits.select(self._add_last_word(row, state), carried))
         with b.parallel(rows, whole) as (row, segment):
-            self._add_segment(row, segment, b.load(carries, row, segment))
+            carried = b.load(carries, row, segment)
+            self._add_whole_words(row, segment * _SEGMENT_WORDS, _SEGMENT_WORDS, carried)
 
 
 def lower_add(b: Builder, op: trit.AddOp) -> list[Value]:

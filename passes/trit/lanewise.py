@@ -63,6 +63,6 @@ def lower_lanewise(b: Builder, op: Operation) -> list[Value]:
     *tensors, length = b.wrap(op.operands)
     operands = Operands(tensors, length)
     result = Result(b, op.results[0], operands.shape)
-    operands.map_into(result, partial(on_words, FORMULAS[op.name]))
+    operands.map_into(result.buffer, partial(on_words, FORMULAS[op.name]))
     operands.check_padding()
     return [result.seal()]

@@ -65,6 +65,10 @@ def _convert(
     b, (old, new) = source.builder, forms
     *leading, width = b.shape(result.buffer)
     rows, count = product(b, leading), 16 * max(old.per_byte, new.per_byte)
+    # Rows without padding on either side run together.
+    is_dense = (length % (old.per_byte * new.per_byte)).eq(0)
+    joined = is_dense.select(rows, 1)
+    rows, length, width = is_dense.select(b.index(1), rows), length * joined, width * joined
     target, reads, writes = result.view(rows, width), count // old.per_byte, count // new.per_byte
     with b.parallel(rows, width.ceil_div(writes)) as (row, chunk):
         # LLVM takes a vector apart at a branch, unless its lanes number a power of two.
@@ -101,7 +105,7 @@ def _from_packed(
     operands = Operands([packed], length, old)
     result = Result(b, op.result, [*operands.leading, new.byte_count(length) if new else length])
     if new is old:
-        operands.map_into(result, _unchanged)
+        operands.map_into(result.buffer, _unchanged)
     else:
         forms = _FORMS[old], _FORMS[new] if new else _LOOSE
         _convert(operands.buffers[0], operands.rule, forms, length, result)

@@ -1,6 +1,7 @@
 """Dot products of packed rows, and the matmul of packed weights."""
 
 from collections.abc import Callable
+from functools import partial
 
 from xdsl.dialects.builtin import i8, i16, i64
 from xdsl.ir import SSAValue
@@ -14,11 +15,13 @@ from ..products import ProductShape, contract, seal_result
 from ..tensors import product
 from ..value import Value
 from .lanewise import multiply, to_digits
-from .rows import Operands, Result, on_words, up_to
+from .rows import WORD_BYTES, WORD_TRITS, Operands, Result, bits_through, on_words, top_bit, up_to
 
 _VECTOR_BYTES = 32
 # A byte's four digits add up to 8 at most, and sums of this many still fit a byte.
 _SEGMENT_VECTORS = 31
+# All the digits of a row of so few words add up to a byte.
+_SHORT_WORDS = 3
 
 _RUN_ROWS = 64
 
@@ -27,12 +30,40 @@ def _digit_sums(a: Value, b: Value) -> Value:
     """In each byte, four products plus four."""
     digits = to_digits(multiply(a, b))
     nibbles = (digits & 0x33333333) + ((digits >> 2) & 0x33333333)
-    return (nibbles & 0x0F0F0F0F) + ((nibbles >> 4) & 0x0F0F0F0F)
+    return (nibbles + (nibbles >> 4)) & 0x0F0F0F0F
 
 
 def lower_dot(b: Builder, op: trit.DotOp) -> list[Value]:
     lhs, rhs, length = b.wrap(op.operands)
     operands = Operands([lhs, rhs], length)
+    result = Result(b, op.result, operands.leading)
+    ways = (
+        partial(way, b, operands, result.view(operands.rows))
+        for way in (_dot_by_words, _dot_by_vectors)
+    )
+    b.branch((length > 0) & (length <= _SHORT_WORDS * WORD_TRITS), *ways)
+    operands.check_padding()
+    return [result.seal()]
+
+
+def _dot_by_words(b: Builder, operands: Operands, totals: Value) -> None:
+    """The rows run together until only their bytes are left to add."""
+    width, byte_sums = operands.width, b.alloc(i8, b.shape(operands.buffers[0]))
+    operands.map_into(byte_sums, partial(on_words, _digit_sums))
+    last, trits = (width - 1) // WORD_BYTES, width * CANONICAL.per_byte
+    used, excess = bits_through(top_bit(trits)), trits.cast("index_cast", i64)
+    with b.parallel(operands.rows) as (row,):
+
+        def add_word(word: Value, sums: Value) -> list[Value]:
+            return [sums + operands.word(byte_sums, row, word)]
+
+        start = operands.word(byte_sums, row, last) & used
+        (sums,) = b.fold(last.min(_SHORT_WORDS - 1), [start], add_word)
+        # The highest byte of this product is the sum of all eight.
+        b.store(((sums * 0x0101010101010101) >> 56) - excess, totals, row)
+
+
+def _dot_by_vectors(b: Builder, operands: Operands, totals: Value) -> None:
     vectors = operands.width.ceil_div(_VECTOR_BYTES)
     grid = operands.rows, vectors.ceil_div(_SEGMENT_VECTORS)
     partial_sums = b.alloc(i16, grid)
@@ -49,17 +80,12 @@ def lower_dot(b: Builder, op: trit.DotOp) -> list[Value]:
         (sums,) = b.fold(count, [b.constant(0, det.with_lanes(i8, _VECTOR_BYTES))], add_vector)
         excess = (count * (_VECTOR_BYTES * CANONICAL.per_byte)).cast("index_cast", i16)
         b.store(sums.resize(i16).reduce("addi") - excess, partial_sums, row, segment)
-    operands.check_padding()
-
-    result = Result(b, op.result, operands.leading)
-    totals = result.view(operands.rows)
     with b.parallel(operands.rows) as (row,):
 
         def add_segment(segment: Value, total: Value) -> list[Value]:
             return [total + b.load(partial_sums, row, segment).cast("extsi", i64)]
 
         b.store(b.fold(grid[1], [b.constant(0, i64)], add_segment)[0], totals, row)
-    return [result.seal()]
 
 
 def _greatest(b: Builder, count: Index, byte_at: Callable[[Value], Value]) -> Value:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, i8, i32
+from xdsl.dialects.builtin import DYNAMIC_INDEX, i8, i32, i64
 from xdsl.ir import SSAValue
 
 from ...dialects import det
@@ -15,7 +15,11 @@ from ..builder import Builder, Index
 from ..tensors import alloc_parts, product
 from ..value import Value
 
+WORD_BYTES = 8
+WORD_TRITS = WORD_BYTES * CANONICAL.per_byte
+
 _CHUNK_BYTES = 128
+_PADDING_LANES = 32
 
 
 def as_index(byte: Value, extend: str = "extui") -> Value:
@@ -31,6 +35,15 @@ def up_to(count: Value, vector: Value) -> Value:
     lanes = vector.lanes or 0
     numbers = vector.builder.constant(range(lanes), vector.type)
     return (numbers < count.min(lanes).cast("index_cast", i8)).select(vector, 0)
+
+
+def top_bit(length: Value) -> Value:
+    """The place, within its word, of the last bit of a canonical row that has any."""
+    return (length * 2 - 1).cast("index_cast", i64) & 63
+
+
+def bits_through(top: Value) -> Value:
+    return top.builder.constant(-1, i64).apply("shrui", top ^ 63)
 
 
 class Result:
@@ -85,7 +98,7 @@ class Rule(NamedTuple):
                 visit(chunk * _CHUNK_BYTES, *chunks)
 
 
-def _above(limit: int, byte: Value) -> Value:
+def _above(limit: Value | int, byte: Value) -> Value:
     return byte.apply("maxui", limit) - limit
 
 
@@ -122,36 +135,56 @@ class Operands:
         self.rule.scan(*self.buffers)
         self.check_padding()
 
-    def map_into(self, result: Result, formula: Callable[..., Value]) -> None:
+    def map_into(self, buffer: Value, formula: Callable[..., Value]) -> None:
         """Checks the bytes on the way. The rows run together, padding and all."""
         b = self.length.builder
-        target = flat(b, result.buffer)
+        target = flat(b, buffer)
 
         def compute(start: Value, *chunks: Value) -> None:
             b.store(formula(*chunks), target, start, clip=True)
 
         self.rule.scan(*self.buffers, visit=compute)
 
-    def last_byte(self, buffer: Value, row: Value) -> Value:
-        return buffer.builder.load(buffer, (row + 1) * self.width - 1, clip=True)
+    def last_byte(self, buffer: Value, row: Value, lanes: int | None = None) -> Value:
+        return buffer.builder.load(buffer, (row + 1) * self.width - 1, lanes=lanes, clip=True)
+
+    def _padding_marks(self) -> Callable[[Value], Value]:
+        """For a last byte: not zero if a digit above the used ones is not that of a zero trit."""
+        b, packing = self.length.builder, self._packing
+        least, most = b.constant(0, i8), b.constant(-1, i8)
+        for used in range(1, packing.per_byte):
+            place, is_so = packing.radix**used, (self.length % packing.per_byte).eq(used)
+            least = is_so.select(packing.zero_byte // place * place, least)
+            most = is_so.select(place - 1, most)
+        return lambda byte: _above(most, byte - least)
 
     def is_clean(self, last_byte: Value) -> Value:
-        """Whether the digits above the used ones, if there are any, are those of zero trits."""
-        b, packing = last_byte.builder, self._packing
-        is_clean, used = last_byte.eq(last_byte), self.length % packing.per_byte
-        for count in range(1, packing.per_byte):
-            place = packing.radix**count
-            above_least = last_byte - packing.zero_byte // place * place
-            is_clean = used.eq(count).select(b.compare("ult", above_least, place), is_clean)
-        return is_clean
+        return self._padding_marks()(last_byte).eq(0)
 
     def check_padding(self) -> None:
+        """Each vector starts at a row's last byte, and has those of the next rows if they fit."""
         b, is_full = self.length.builder, (self.length % self._packing.per_byte).eq(0)
-        with b.parallel(is_full.select(0, self.rows)) as (row,):
-            for name, buffer in zip(self._names, self.buffers, strict=True):
-                last = self.last_byte(buffer, row)
-                message = words.BAD_PADDING % name
-                b.require(self.is_clean(last), "value", message, row, as_index(last))
+        marks, pitch = self._padding_marks(), self.width.min(_PADDING_LANES).max(1)
+        numbers = b.constant(range(_PADDING_LANES), det.with_lanes(i8, _PADDING_LANES))
+        is_last = (numbers % pitch.cast("index_cast", i8)).eq(0).cast("extsi", i8)
+        step = b.index(_PADDING_LANES - 1) // pitch + 1
+        with b.parallel((is_full.select(0, self.rows) + step - 1) // step) as (group,):
+            first = group * step
+
+            def find_first() -> None:
+                with b.loop(step.min(self.rows - first)) as number:
+                    for name, buffer in zip(self._names, self.buffers, strict=True):
+                        last = self.last_byte(buffer, row := first + number)
+                        message = words.BAD_PADDING % name
+                        b.require(marks(last).eq(0), "value", message, row, as_index(last))
+
+            found = (marks(self.last_byte(each, first, _PADDING_LANES)) for each in self.buffers)
+            b.branch((reduce(Value.__or__, found) & is_last).reduce("ori").ne(0), find_first)
+
+    def word(self, buffer: Value, row: Value, number: Value) -> Value:
+        """A last word reads on into the next row."""
+        start = row * self.width + number * WORD_BYTES
+        return buffer.builder.load(buffer, start, lanes=WORD_BYTES, clip=True).bits_as(i64)
 
 
 def on_words(formula: Callable[..., Value], *chunks: Value) -> Value:
