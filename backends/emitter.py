@@ -1,7 +1,7 @@
 """What the emitters of LLVM, C and MLIR do alike within a function."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -33,9 +33,13 @@ class Emitter[Emitted](ABC):
 
     def emit_block(self, block: Block) -> list[Emitted]:
         """Gives the terminator's operands, each with a reference."""
+        return self.emit_ops(last_uses(block))
+
+    def emit_ops(self, ops: Iterable[tuple[Operation, list[SSAValue]]]) -> list[Emitted]:
+        """Each comes with the values to release after it."""
         yielded: list[Emitted] = []
-        for op, dying in last_uses(block):
-            if op is block.last_op:
+        for op, dying in ops:
+            if op.next_op is None:
                 yielded = self.share(op.operands)
             else:
                 self._emit(op)
@@ -54,11 +58,13 @@ class Emitter[Emitted](ABC):
         """Gives up the value's references, if it came with any."""
 
 
-def captures_of(op: Operation) -> tuple[list[det.ConstantOp], list[SSAValue]]:
-    """For an op that is outlined: the constants to repeat inside, and the values to pass."""
+def captures_of(*ops: Operation) -> tuple[list[det.ConstantOp], list[SSAValue]]:
+    """For ops that are outlined: the constants to repeat inside, and the values to pass."""
     constants: list[det.ConstantOp] = []
     passed: list[SSAValue] = []
-    for value in det.values_taken_by(op):
+    made = {result for op in ops for result in op.results}
+    taken = (value for op in ops for value in det.values_taken_by(op) if value not in made)
+    for value in dict.fromkeys(taken):
         if isinstance(value.owner, det.ConstantOp) and det.is_lane_type(value.type):
             constants.append(value.owner)
         else:

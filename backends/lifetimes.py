@@ -52,12 +52,16 @@ class Stack:
 
     def __init__(self) -> None:
         self._left = _STACK_BUDGET
+        self.refused: set[SSAValue] = set()
+        """Buffers that outlive their function's frame, since their block is cut."""
 
     def take(self, alloc: det.AllocOp) -> int | None:
         """The buffer's bytes, if it is small, never leaves its block and is given room."""
         shape = shape_of(alloc.result)
         size = math.prod(shape) * det.element_bytes(alloc.result.type)
         if DYNAMIC_INDEX in shape or size > min(_MAX_STACK_BUFFER, self._left):
+            return None
+        if alloc.result in self.refused:
             return None
         local_users = (det.AccessOp, det.DimOp, *_BORROWERS)
         if not all(isinstance(user, local_users) for user in _users_of(alloc.result)):

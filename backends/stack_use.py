@@ -11,6 +11,8 @@ from ..dialects import det
 from ..dialects.diagnostics import ProgramError
 from ..dialects.locations import position_of
 from ..dialects.walks import ops_in
+from .cuts import Part, find_cuts
+from .emitter import captures_of
 from .lifetimes import last_uses
 
 _MOST_BYTES = 1 << 20
@@ -19,11 +21,11 @@ _MOST_BYTES = 1 << 20
 
 def expect_vectors_to_fit(module: ModuleOp, entry: FuncOp) -> None:
     functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+    cuts = find_cuts(module)
 
     @cache
     def of_function(function: FuncOp) -> int:
-        slots = {_passed_in_memory(op) for op in ops_in(function)}
-        return sum(map(_bytes, slots)) + of_block(function.body.block)
+        return _in_slots(function) + of_block(function.body.block)
 
     def of_block(block: Block) -> int:
         most = alive = _bytes(block.arg_types)
@@ -34,11 +36,21 @@ def expect_vectors_to_fit(module: ModuleOp, entry: FuncOp) -> None:
             alive += _bytes(op.result_types)
             most = max(most, alive + max(inner, default=0))
             alive -= _bytes(value.type for value in dying)
-        return most
+        return most + max(map(_in_own_frame, cuts.get(block, ())), default=0)
 
     if (needed := of_function(entry)) > _MOST_BYTES:
         message = f"expected at most {_MOST_BYTES} bytes of vectors at once, found {needed}"
         raise ProgramError(message, position_of(entry))
+
+
+def _in_slots(*roots: Operation) -> int:
+    return sum(map(_bytes, {_passed_in_memory(op) for root in roots for op in ops_in(root)}))
+
+
+def _in_own_frame(part: Part) -> int:
+    """A part of a long block has slots of its own, and copies of what it is passed."""
+    _, passed = captures_of(*part)
+    return _in_slots(*part) + _bytes(value.type for value in passed)
 
 
 def _passed_in_memory(op: Operation) -> tuple[Attribute, ...]:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import det
 from ...dialects.locations import position_of
 from ..checks import NOT_CANCELLED, Check
 from ..emitter import Emitter
 from ..frame import Context, Site
+from .parts import CutBlock
 from .support import stack_slot, word
 from .untyped import IRBuilder, IRType, IRValue, ir
 from .values import I1, I64, NULL, POINTER, Flat, owners, split
@@ -72,6 +73,15 @@ class FunctionEmitter(Emitter[IRValue]):
         for slot in self._owner_slots.get(value, ()):
             self.b.call(self.module.support.release, [slot])
 
+    def give_references(self, value: SSAValue, places: Sequence[IRValue]) -> None:
+        """Moves any that the value came with to memory that outlasts this function."""
+        for slot, place in zip(self._owner_slots.get(value, ()), places, strict=False):
+            self.b.store(self.b.load(slot, typ=POINTER), place)
+            self.b.store(NULL, slot)
+
+    def take_references(self, value: SSAValue, places: list[IRValue]) -> None:
+        self._owner_slots[value] = places
+
     def stack_slot(self, slot_type: IRType) -> IRValue:
         return stack_slot(self._entry, slot_type)
 
@@ -128,6 +138,10 @@ class FunctionEmitter(Emitter[IRValue]):
         address = self.b.load_atomic(place, "monotonic", 8, typ=POINTER)
         flag = self.b.load_atomic(address, "monotonic", 8, typ=I64)
         self.require(self.b.icmp_unsigned("==", flag, I64(0)), op, NOT_CANCELLED)
+
+    def emit_block(self, block: Block) -> Flat:
+        parts = self.module.cuts.get(block)
+        return CutBlock(block, parts).emit(self) if parts else super().emit_block(block)
 
     def _emit(self, op: Operation) -> None:
         self.module.rule_for(op)(self, op)

@@ -13,6 +13,7 @@ from ...dialects.storage import shape_of
 from ...dialects.walks import ops_in
 from ...passes.indexing import Indexing
 from ..checks import may_multiply_calls
+from ..cuts import find_cuts
 from ..frame import ENTRY_SYMBOL, Context, Keep, Site
 from ..host import Target
 from ..lifetimes import Stack
@@ -42,7 +43,7 @@ class ModuleEmitter:
         self.module.triple = target.triple
         self.support, self.indexing = Support(self.module, target), Indexing()
         self.functions = {op.sym_name.data: op for op in source.ops if isinstance(op, FuncOp)}
-        self.exposed = exposed_values(source)
+        self.exposed, self.cuts = exposed_values(source), find_cuts(source)
         self.sites: dict[Site, int] = {}
         self.keeps: list[Keep] = []
         self.keep_slots: dict[det.KeepOp, int] = {}

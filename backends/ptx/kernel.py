@@ -49,6 +49,8 @@ class DeviceEmitter(ModuleEmitter):
         super().__init__(source, HOPPER)
         self.sites, self.support = sites, _DeviceSupport(self.module, HOPPER)
         self.kernels: list[KernelFacts] = []
+        # The parts of a block would need a heap.
+        self.cuts = {}
 
     def rule_for(self, op: Operation) -> Rule:
         return _RULES.get(type(op)) or super().rule_for(op)
