@@ -232,6 +232,10 @@ class Indexing:
         if not all(size.is_size() for size in shape):
             return True
         if isinstance(op, det.ViewOp):
+            # Beside a size of 0, another can wrap to a negative one and leave the product right.
+            may_be_zero = [size for size in shape if not size.number]
+            if len(may_be_zero) > 1 and not all(size.cannot_wrap for size in shape):
+                return True
             # A size that has wrapped holds fewer elements than its polynomial says.
             return not any(
                 all(size.cannot_wrap for size in whole) and math.prod(shape) == math.prod(whole)
@@ -239,7 +243,10 @@ class Indexing:
             )
         if isinstance(op, det.SealOp):
             wanted = [list(each) for each in part_shapes(op.result.type, shape)]
-            return wanted != [self.shape(part) for part in op.parts]
+            found = [self.shape(part) for part in op.parts]
+            return wanted != found or not all(
+                size.cannot_wrap or any(size in part for part in found) for size in shape
+            )
         return False
 
 

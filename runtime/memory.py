@@ -74,6 +74,9 @@ class Allocations(dict[int, Allocation]):
         self[owner] = allocation = Allocation(owner)
         return allocation
 
+    def take(self, owners: Iterable[int]) -> None:
+        self.update({owner: self[owner] for owner in owners if owner})
+
     def adopt(self, words: list[int], typestr: str, *, frozen: bool) -> NDArray[Any]:
         """An array over a buffer that a kernel returned. One borrowed or seen before is copied.
 

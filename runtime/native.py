@@ -4,6 +4,7 @@ import pickle
 from array import array
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import compress
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -129,6 +130,13 @@ def _buffers_of(parameter: Parameter) -> list[tuple[int, str]]:
     return [] if parameter.kind == "scalar" else [(rank, held_dtype(parameter.element).str)]
 
 
+def _owner_words(result: Parameter, buffers: list[tuple[int, str]]) -> list[bool]:
+    """For each word of a result, whether it is a buffer's owner."""
+    sizes = [False] * len(result.shape) if result.kind != "buffer" else []
+    parts = [word for rank, _ in buffers for word in (False, True, *[False] * rank)]
+    return sizes + (parts or [False])
+
+
 class NativeEngine:
     def __init__(self, source: Source, toolchain: Toolchain, *, overlapping: bool = False) -> None:
         self._source, self._toolchain = source, toolchain
@@ -140,11 +148,8 @@ class NativeEngine:
         self._library = library = toolchain.load(image.code)
         self._for_brief_calls = library.library if isinstance(library, Interruptible) else library
         self._results = [(result, _buffers_of(result)) for result in self.signature.results]
-        self._room = [0] * sum(
-            (len(result.shape) if result.kind != "buffer" else 0)
-            + (sum(2 + rank for rank, _ in buffers) or 1)
-            for result, buffers in self._results
-        )
+        self._is_owner = [word for result in self._results for word in _owner_words(*result)]
+        self._room = [0] * len(self._is_owner)
         self._running: dict[int, array[int]] = {}
 
     @cached_property
@@ -227,13 +232,19 @@ class NativeEngine:
         frame = array("q", words + self._room)
         allocations = Allocations()
         try:
-            faulted = self._enter(frame, is_brief=is_brief)
-        finally:
-            for keep, at in unfilled:
-                _take_over(keep, frame[at : at + keep.size], values[keep.argument], allocations)
-        if faulted:
-            raise self._fault(frame)
-        return self._read_results(frame.tolist(), first_result, allocations.adopt)
+            try:
+                faulted = self._enter(frame, is_brief=is_brief)
+            finally:
+                for keep, at in unfilled:
+                    slot = frame[at : at + keep.size]
+                    _take_over(keep, slot, values[keep.argument], allocations)
+            if faulted:
+                raise self._fault(frame)
+            return self._read_results(frame.tolist(), first_result, allocations.adopt)
+        except BaseException:
+            # Ctrl-C, or a result that no array can hold, must not strand the others.
+            allocations.take(compress(frame[first_result:], self._is_owner))
+            raise
 
     def _read_results(self, words: list[int], at: int, adopt: Callable[..., Any]) -> list[Any]:
         results: list[Any] = []

@@ -92,15 +92,16 @@ def call_in_guest(guest: Guest, layout: FrameLayout, address: int) -> bool:
         # Other threads may be writing other blocks' parts of the same array.
         np.copyto(_memory(span), received[copy], where=received[copy] != sent[copy])
     answered = received[: frame.nbytes].view(np.int64)
-    np.copyto(frame, answered, where=answered != words)
     faulted = bool(answer & 1)
-    made = [place for slot in empty_slots if frame[slot] for place in layout.keeps[slot]]
+    made = [place for slot in empty_slots if answered[slot] for place in layout.keeps[slot]]
     made += [] if faulted else layout.results
-    owners = {int(frame[place.word + 1]) for place in made}
+    owners = {int(answered[place.word + 1]) for place in made}
     for place in made:
-        span = place.span(frame)
-        frame[place.word : place.word + 2] = local = _allocated(_malloc(len(span) + 1))
+        span = place.span(answered)
+        answered[place.word : place.word + 2] = local = _allocated(_malloc(len(span) + 1))
         guest.read(span.start, _memory(range(local, local + len(span))).data)
+    # Only now, since the launcher frees the owners that it finds after an exception.
+    np.copyto(frame, answered, where=answered != words)
     for owner in (block, *owners):
         guest.call(Function.free, owner)
     return faulted
