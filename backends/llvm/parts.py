@@ -91,7 +91,11 @@ class CutBlock:
         return value.owner.parent is self._block
 
     def _emit_part(
-        self, caller: FunctionEmitter, part: Part, constants: Part, passed: Sequence[SSAValue]
+        self,
+        caller: FunctionEmitter,
+        part: Part,
+        constants: Sequence[det.ConstantOp],
+        passed: Sequence[SSAValue],
     ) -> IRValue:
         f = caller.module.new_function("part", _PART_FUNCTION)
         b, record = f.b, f.b.function.args[1]
