@@ -11,7 +11,7 @@ from ..shuffles import interleaved
 from ..value import Value
 from .environment import most
 from .matrices import Matrix, Side, known, plain, plus, times
-from .operands import TileBuffer
+from .operands import TileBuffer, scratch_tile
 
 Combine = Callable[..., Value]
 
@@ -20,6 +20,8 @@ _LEAST_BYTES = 32
 """A shorter line that would divide the width does not pay for the loop that it saves."""
 _BAND = 16
 _SQUARE = 8
+_SPACINGS = (1, 2, 4)
+"""A source whose elements lie so far apart is read by lines, gaps and all."""
 
 
 class _Plan(NamedTuple):
@@ -42,8 +44,8 @@ def copy(
 ) -> None:
     """`target[r, c] = combine(source[r, c], …)`, as if in row-major order.
 
-    `combine` must work lane by lane, on scalars and vectors alike. A source may be the target
-    itself, but must not overlap it otherwise.
+    `combine` must work lane by lane, on scalars and vectors alike. A source must not overlap the
+    target, unless it is that very object, or has the same elements and is copied unchanged.
     """
     b, matrices, (rows, cols) = target.buffer.builder, [target, *sources], map(plain, region)
     if 0 in (known(rows), known(cols)):
@@ -57,9 +59,15 @@ def copy(
     _by_elements(b, matrices, (rows, cols), done, combine)
 
 
+def _spacing(matrix: Matrix) -> int:
+    """How many elements apart those of a row lie, or 0 if that is not among `_SPACINGS`."""
+    stride, size = known(matrix.cols.stride), matrix.element_bytes
+    return next((each for each in _SPACINGS if stride == each * size), 0)
+
+
 def _runs(matrix: Matrix) -> bool:
     """Whether the elements of a row lie side by side."""
-    return known(matrix.cols.stride) == matrix.element_bytes
+    return _spacing(matrix) == 1
 
 
 def _within(longest: int, sides: Sequence[Side]) -> int:
@@ -70,8 +78,8 @@ def _within(longest: int, sides: Sequence[Side]) -> int:
 def _plan(matrices: Sequence[Matrix], rows: Index, cols: Index) -> _Plan:
     target, *sources = matrices
     downs, acrosses = [each.rows for each in matrices], [each.cols for each in matrices]
-    if all(map(_runs, matrices)):
-        size = max(each.element_bytes for each in matrices)
+    if _runs(target) and all(map(_spacing, sources)):
+        size = max(each.element_bytes * _spacing(each) for each in matrices)
         width = _line(_within(_MOST_BYTES // size, acrosses), _LEAST_BYTES // size, known(cols))
         # Boxes fill up a band at a time, since a row's lines in them all share a set of the cache.
         is_boxed = any(side.period for side in acrosses)
@@ -97,19 +105,27 @@ class _Block:
         self._matrix, self._lanes, self._b = matrix, plan.width, matrix.buffer.builder
         self._offset = matrix.offset_of(*place, steps=plan[:2])
         stride = 0 if plan.height == 1 else known(matrix.rows.stride)
-        self._step, self._window = 0, None
+        self._step, self._window, self._spacing = 0, None, _spacing(matrix)
+        self._span = (plan.width - 1) * self._spacing + 1
         if stride is not None and stride >= 0:
             self._step = stride // matrix.element_bytes
-            self._window = matrix.window(self._offset, (plan.height - 1) * self._step + plan.width)
+            self._window = matrix.window(self._offset, (plan.height - 1) * self._step + self._span)
 
     def _place(self, line: Index) -> tuple[Value, Index]:
         if self._window is not None:
             return self._window, times(line, self._step)
         offset = plus(self._offset, times(line, self._matrix.rows.stride))
-        return self._matrix.window(offset, self._lanes), 0
+        return self._matrix.window(offset, self._span), 0
 
     def load(self, line: Index) -> Value:
-        return self._b.load(*self._place(line), lanes=self._lanes)
+        (window, start), lanes = self._place(line), self._lanes
+        if self._spacing == 1:
+            return self._b.load(window, start, lanes=lanes)
+        # The halves overlap, since the gap after the last element may lie outside the buffer.
+        half, overlap = lanes * self._spacing // 2, self._spacing - 1
+        low, high = (self._b.load(window, start + at, lanes=half) for at in (0, half - overlap))
+        places = range(0, self._span, self._spacing)
+        return low.shuffle((at if at < half else at + overlap for at in places), high)
 
     def store(self, elements: Value, line: Index) -> None:
         self._b.store(elements.bits_as(self._matrix.type).spread(self._lanes), *self._place(line))
@@ -127,7 +143,8 @@ def _by_blocks(
         count = b.index(count).min(limit // plan.width)
     if is_safe.known is None:
         bands = is_safe.select(b.index(bands), 0)
-    if plan.transposes or any(each.cols.period for each in matrices):
+    is_boxed = any(each.cols.period for each in matrices)
+    if plan.transposes or is_boxed or not all(map(_runs, matrices)):
         with b.loop(bands) as band, b.loop(count) as number:
             _move_block(b, matrices, (band, number), plan, combine)
     else:
@@ -136,9 +153,29 @@ def _by_blocks(
                 each.window(each.offset_of(row, 0), count, plan.width) for each in matrices
             )
             with b.loop(count) as number:
-                elements = combine(*(b.load(each, number, 0, lanes=plan.width) for each in sources))
-                b.store(elements.bits_as(target.element).spread(plan.width), target, number, 0)
-    return [times(bands, plan.height), times(count, plan.width)]
+                lines = (
+                    b.load(window, number, 0, lanes=plan.width, stream=each.is_global)
+                    for window, each in zip(sources, matrices[1:], strict=True)
+                )
+                b.store(
+                    combine(*lines).bits_as(target.element).spread(plan.width), target, number, 0
+                )
+    rows, covered = times(bands, plan.height), b.index(times(count, plan.width))
+    is_ragged = b.index(cols) % plan.width > 0
+    if is_boxed or is_ragged.known == 0 or any(each is matrices[0] for each in matrices[1:]):
+        return [rows, covered]
+
+    def finish_rows() -> None:
+        """With a block that overlaps the one before it."""
+        ends = [each.from_(0, cols - plan.width) for each in matrices]
+        with b.loop(bands) as band:
+            _move_block(b, ends, (band, b.index(0)), plan, combine)
+
+    if (has_blocks := covered > 0).known:
+        finish_rows()
+        return [rows, cols]
+    b.branch(has_blocks & is_ragged, finish_rows)
+    return [rows, has_blocks.select(b.index(cols), 0)]
 
 
 def _move_block(
@@ -231,11 +268,18 @@ def fill(target: Matrix, region: Sequence[Index], element: Value) -> None:
     copy(target, [], region, lambda: element)
 
 
-def padded(tile: TileBuffer, shape: Sequence[int]) -> Matrix:
+def copied(tile: TileBuffer, shape: Sequence[int], region: Sequence[Index]) -> TileBuffer:
+    """A row-major tile of this shape, with zeros past the region."""
+    result = scratch_tile(tile.chip.builder, tile.element, shape)
+    copy(Matrix.of(result), [Matrix.of(tile)], region)
+    return result
+
+
+def padded_tile(tile: TileBuffer, shape: Sequence[int]) -> TileBuffer:
     """A tile that can be read as far as this shape goes, with zeros past its own."""
     shared = [min(pair) for pair in zip(tile.shape, shape, strict=True)]
-    if shared == list(shape):
-        return Matrix.of(tile)
-    larger = Matrix.dense(tile.chip.builder.alloc(tile.type, shape))
-    copy(larger, [Matrix.of(tile)], shared)
-    return larger
+    return tile if shared == list(shape) else copied(tile, shape, shared)
+
+
+def padded(tile: TileBuffer, shape: Sequence[int]) -> Matrix:
+    return Matrix.of(padded_tile(tile, shape))

@@ -3,20 +3,23 @@
 from collections.abc import Callable
 from functools import partial
 
-from xdsl.dialects.builtin import f32, f64, i32
+from xdsl.dialects.builtin import f32, f64, i32, i64
 
 from ...dialects import det
-from ...dialects.formats import F32
+from ...dialects.formats import F32, F64
 from ..codes import F32_SIGN
 from ..value import Value
 from .numbers import Number
 from .rounding import round_to_step
+from .strips import across
 
 Formula = Callable[..., Number]
 
 _QUOTIENT_BITS = 20
 """So few that f64 gets the quotient's integer part right, and its product with an f32 exactly."""
 _DIVISION_STEPS = (F32.emax - F32.unit_exponent) // _QUOTIENT_BITS + 1
+_EXP_IS_ZERO_BELOW = -104.0
+"""That power is under half of the least f32."""
 
 
 def _apply(operation: str, a: Number, *others: Number) -> Number:
@@ -25,6 +28,14 @@ def _apply(operation: str, a: Number, *others: Number) -> Number:
 
 def _elementary(function: str, a: Number) -> Number:
     return a.elementary(function)
+
+
+def _exp(a: Number) -> Number:
+    """A masked softmax has long stretches of −Inf, which need no arithmetic."""
+    is_needed = across((~(a.wide < _EXP_IS_ZERO_BELOW)).cast("extsi", i32), "ori").ne(0)
+    zero = a.constant(0).held
+    (power,) = zero.builder.branch(is_needed, lambda: [a.elementary("exp").held], lambda: [zero])
+    return a.holding(power)
 
 
 def _with_sign_of(magnitudes: Value, numbers: Value) -> Value:
@@ -41,8 +52,13 @@ def _fmod(a: Number, b: Number) -> Number:
         reduced = rest - round_to_step(rest / unit, 1.0, "TRUNC") * unit
         return [(rest < unit).select(rest, reduced), unit * 2.0**-_QUOTIENT_BITS]
 
-    largest_unit = divisor * 2.0 ** (_QUOTIENT_BITS * (_DIVISION_STEPS - 1))
-    rest, _ = rest.builder.fold(_DIVISION_STEPS, [rest, largest_unit], reduce)
+    # A quotient has one bit more than the exponents differ by, at most.
+    excess = (rest.bits_as(i64) >> F64.fraction_bits) - (divisor.bits_as(i64) >> F64.fraction_bits)
+    most = across(excess.resize(i32), "maxsi").max(0)
+    more_steps = (most // _QUOTIENT_BITS).min(_DIVISION_STEPS - 1).resize(i64)
+    scale = ((more_steps * _QUOTIENT_BITS + F64.bias) << F64.fraction_bits).bits_as(f64)
+    steps = more_steps.cast("index_cast", det.index) + 1
+    rest, _ = rest.builder.fold(steps, [rest, divisor * scale], reduce)
     return a.like(_with_sign_of(rest.cast("truncf", f32), a.wide)).settled
 
 
@@ -76,7 +92,8 @@ def _relu(a: Number) -> Number:
 
 
 _UNARY: dict[str, Callable[[Number], Number]] = {
-    **{name: partial(_elementary, name) for name in ("exp", "log", "rsqrt")},
+    **{name: partial(_elementary, name) for name in ("log", "rsqrt")},
+    "exp": _exp,
     "sqrt": partial(_apply, "sqrt"),
     "neg": _negate,
     "abs": lambda a: a.apply("absf") if a.is_float else a.apply("max", _negate(a)),
@@ -92,7 +109,7 @@ _BINARY: dict[str, Callable[[Number, Number], Number]] = {
     "pow": _power,
     "prelu": lambda a, b: a.where(a.wide > 0.0, a.apply("mul", b)),
     "addrelu": lambda a, b: _relu(a.apply("add", b)),
-    "expdif": lambda a, b: a.apply("sub", b).elementary("exp"),
+    "expdif": lambda a, b: _exp(a.apply("sub", b)),
 }
 _TERNARY: dict[str, Callable[[Number, Number, Number], Number]] = {
     "addc": lambda a, b, c: a.apply("add", b).apply("add", c),

@@ -10,7 +10,7 @@ from ..value import Value
 from .conversion import scalar_as
 from .numbers import Number
 from .operands import Operands, Rule, TileBuffer
-from .strips import Strip, Sweep, unless_empty
+from .strips import Strip, Sweep, across, unless_empty
 
 
 def _as_bytes(mask: TileBuffer) -> TileBuffer:
@@ -46,7 +46,7 @@ def _compare(x: Operands) -> None:
     with sweep.strips() as strip:
         holds = strip.read(x.tile("a")).compare(x.op.option("cmpMode"), second(strip))
         bits, place = strip.inside(holds.select(_bits(strip), 0), 0), strip.col // MASK_BITS
-        byte = bits.reduce("ori") if strip.lanes > 1 else bits.lane(0)
+        byte = across(bits, "ori")
         if strip.lanes < MASK_BITS:
             byte |= (strip.col % MASK_BITS).eq(0).select(0, mask.load(strip.row, place))
         mask.store(byte, strip.row, place)

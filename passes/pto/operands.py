@@ -10,6 +10,7 @@ from xdsl.ir import Attribute
 
 from ...dialects.pto import PTOOp, element_name
 from ...dialects.pto.descriptors import Tile
+from ...dialects.pto.elements import element_bytes, element_spelled
 from ...dialects.pto.legal_elements import FP4
 from ...dialects.pto.program import Program
 from ...dialects.pto_machine.actions import Access, GlobalPart
@@ -88,6 +89,14 @@ class TileBuffer:
 
     def store(self, value: Value, row: Index, col: Index) -> None:
         self.chip.builder.store(value, self.elements, self.layout.offset(row, col))
+
+
+def scratch_tile(b: Builder, element: str, shape: Sequence[int]) -> TileBuffer:
+    """A row-major tile of zeros."""
+    rows, cols = shape
+    layout = Layout(rows, cols, element_bytes(element_spelled(element)))
+    tile = Tile("vec", element, layout, (rows, cols), 0, b.index(0), b.index(rows), b.index(cols))
+    return TileBuffer(b.alloc(i8, [layout.size]), tile)
 
 
 class GlobalMatrix(NamedTuple):

@@ -3,13 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from xdsl.dialects.builtin import f32, i8, i32
+from xdsl.dialects.builtin import f32, i8
 
 from ...dialects.formats import E2M1, E4M3, E8M0, FloatFormat
-from ...dialects.pto.descriptors import Tile
-from ...dialects.pto.elements import element_bytes, element_spelled
 from ...dialects.pto.regions import PAIRS
-from ...dialects.pto_machine.layouts import Layout
 from ..codes import F32_INF, decode
 from ..mx.rounding import choose_scale, magnitude_bits, round_to_exponent
 from ..value import Value
@@ -19,7 +16,7 @@ from .elements import is_float, narrow, widen
 from .matrices import Matrix
 from .moves import write_in_scale_order
 from .numbers import Number
-from .operands import Operands, Rule, TileBuffer
+from .operands import Operands, Rule, TileBuffer, scratch_tile
 from .pointwise import map_elements
 from .rounding import round_to_step
 from .strips import Sweep, fitted, transposed, unless_empty
@@ -28,13 +25,6 @@ _GROUP = 32
 _MX_ELEMENTS = {"MXFP8": ("f8E4M3FN", E4M3), "MXFP4_E2M1": ("f4E2M1x2", E2M1)}
 
 Region = Sequence[Value]
-
-
-def _scratch(x: Operands, element: str, shape: tuple[int, int]) -> TileBuffer:
-    """A row-major tile of zeros."""
-    b, layout = x.b, Layout(*shape, element_bytes(element_spelled(element)))
-    tile = Tile("vec", element, layout, shape, 0, b.index(0), *map(b.index, shape))
-    return TileBuffer(b.alloc(i8, [layout.size]), tile)
 
 
 def _pack(
@@ -67,12 +57,12 @@ def _convert(x: Operands) -> None:
         with Sweep(x, [a, d], (rows, cols // 2)).strips() as strip:
             strip.write(d, converted(strip.read(a).held))
     elif a.element in PAIRS:
-        numbers = _scratch(x, d.element, (a.shape[0], 2 * a.shape[1]))
+        numbers = scratch_tile(x.b, d.element, (a.shape[0], 2 * a.shape[1]))
         with Sweep(x, [a], (rows, cols.ceil_div(2))).strips() as strip:
             numbers.store(converted(strip.read(a).held), strip.row, strip.col * 2)
         copy(Matrix.of(d), [Matrix.of(numbers)], x.region)
     elif d.element in PAIRS:
-        numbers = _scratch(x, a.element, (d.shape[0], 2 * d.shape[1]))
+        numbers = scratch_tile(x.b, a.element, (d.shape[0], 2 * d.shape[1]))
         copy(Matrix.of(numbers), [Matrix.of(a)], x.region)
         _pack(x, numbers, x.region, converted)
     else:
@@ -122,26 +112,21 @@ def _quantize_mx(x: Operands) -> None:
     element, number = _MX_ELEMENTS[x.op.option("quant_type")]
     # The step by which a line and a place along it become a row and a column.
     order = 1 if x.op.option("grpAxis") == "axis1" else -1
-    width = max(a.shape[1], 2 * d.shape[1])
-    scaled = _scratch(x, "f32", (a.shape[0], width))
-    source, target = (tile if order > 0 else transposed(tile) for tile in (a, scaled))
+    width = max(a.shape[1], d.shape[1] * (2 if element in PAIRS else 1))
+    scaled = scratch_tile(b, "f32", (a.shape[0], width))
+    source = a if order > 0 else transposed(a)
+    numbers = scaled if order > 0 else scratch_tile(b, "f32", source.shape)
     lines, groups = source.rows, source.cols // _GROUP
     exponents = b.alloc(i8, [source.shape[0], max(source.shape[1] // _GROUP, 1)])
-    grid = (lines, groups)[::order]
+    grid, along = (lines, groups)[::order], (lines, groups * _GROUP)
+    copy(Matrix.of(numbers), [Matrix.of(source)], along, partial(widen, element=a.element))
 
     with b.loop(lines) as line, b.loop(groups) as group:
-
-        def load(step: Value) -> Value:
-            return widen(source.load(line, group * _GROUP + step), a.element)
-
-        def take_in(step: Value, largest: Value) -> list[Value]:
-            return [largest.max(magnitude_bits(load(step)))]
-
-        (largest,) = b.fold(_GROUP, [b.constant(0, i32)], take_in)
+        members = numbers.load(line, group * _GROUP, _GROUP)
+        largest = magnitude_bits(members).reduce("maxsi")
         exponent = _shared_exponent(largest, number, x.op.option("quantScaleAlg"))
         scaling, (row, col) = 1.0 / decode(exponent, E8M0), (line, group)[::order]
-        with b.loop(_GROUP) as step:
-            target.store(load(step) * scaling, line, group * _GROUP + step)
+        numbers.store(members * scaling, line, group * _GROUP)
         b.store(exponent, exponents, line, group)
         if x.op.option("interleave"):
             _write_side(x, "exp", exponent, (row // 2, col * 2 + row % 2), (groups // 2, lines * 2))
@@ -151,7 +136,9 @@ def _quantize_mx(x: Operands) -> None:
             _write_side(x, role, narrow(value, a.element), (row, col), grid)
 
     encode = partial(narrow, element=element, saturates=True)
-    region = (lines, groups * _GROUP)[::order]
+    region = along[::order]
+    if numbers is not scaled:
+        copy(Matrix.of(scaled).transposed, [Matrix.of(numbers)], along)
     if element in PAIRS:
         _pack(x, scaled, region, encode)
     else:

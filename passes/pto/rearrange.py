@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from ..shuffles import interleaved
 from ..value import Value
-from .copies import copy, fill, padded
+from .copies import copy, fill, padded, padded_tile
 from .matrices import Matrix, as_unsigned_index, matrix
 from .moves import pad_element
-from .operands import Operands, Rule
-from .strips import unless_empty
+from .operands import Operands, Rule, scratch_tile
+from .strips import Sweep, unless_empty
 
 
 def _fill_pad(x: Operands) -> None:
@@ -56,9 +57,12 @@ def _concatenate_counted(x: Operands) -> None:
 
 def _interleave(x: Operands) -> None:
     b, (rows, cols), shape = x.b, x.region, x.tile("d").shape
-    both = Matrix.dense(b.alloc(x.tile("d").type, [shape[0], 2 * shape[1]]))
-    for parity, role in enumerate("ab"):
-        copy(both.from_(0, parity).every(2), [padded(x.tile(role), shape)], x.region)
+    sources = [padded_tile(x.tile(role), shape) for role in "ab"]
+    pairs = scratch_tile(b, x.tile("d").element, (shape[0], 2 * shape[1]))
+    with Sweep(x, sources).strips() as strip:
+        lines = [strip.read(each).held.bits_as(pairs.type) for each in sources]
+        pairs.store(interleaved(lines), strip.row, strip.col * 2)
+    both = Matrix.of(pairs)
     copy(matrix(x, "d"), [both], x.region)
     height, width = x.tile("d1").shape
     copy(matrix(x, "d1"), [both.from_(0, cols)], (rows.min(height), cols.min(width)))

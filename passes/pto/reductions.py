@@ -7,12 +7,12 @@ from xdsl.dialects.builtin import i32
 from ...dialects import det
 from ...dialects.formats import BF16, F16, F32
 from ..value import Value
-from .copies import padded
+from .copies import copied, padded
 from .elements import integer_range, is_float, is_unsigned
 from .matrices import as_unsigned_index
 from .numbers import Number
 from .operands import INTEGERS_BY_BYTES, Operands, Rule, TileBuffer
-from .strips import Sweep, as_i32, fitted, transposed, unless_empty
+from .strips import Sweep, across, as_i32, fitted, transposed, unless_empty
 from .sums import Halving, row_summer
 
 _FORMATS = {number.name: number for number in (F32, F16, BF16)}
@@ -63,7 +63,7 @@ def _row_extreme(extreme: str, x: Operands) -> None:
 
         start = b.constant(keys.neutral, det.with_lanes(keys.type, sweep.lanes))
         (best,) = b.fold(sweep.count, [start], take_in)
-        d.store(keys.number(best.reduce(keys.kind) if sweep.lanes > 1 else best), row, 0)
+        d.store(keys.number(across(best, keys.kind)), row, 0)
 
 
 def _columns(x: Operands) -> tuple[Sweep, dict[str, TileBuffer]]:
@@ -72,6 +72,9 @@ def _columns(x: Operands) -> tuple[Sweep, dict[str, TileBuffer]]:
     region = x.region
     if x.op.mnemonic.startswith("trow"):
         tiles, region = {role: transposed(tile) for role, tile in tiles.items()}, region[::-1]
+        if tiles["d"].layout.blayout == "row_major":
+            # Now the rows, whose steps each wait for the last, can go side by side.
+            tiles["a"] = copied(tiles["a"], tiles["a"].shape, region)
     source, *results = tiles.values()
     return Sweep(x, [source], region, lines=results), tiles
 
@@ -99,7 +102,31 @@ def _column_sum(x: Operands) -> None:
         top.write(x.tile("d"), halving.finish(count, to_first=to_first).held)
 
 
-def _position(outranks: str, x: Operands) -> None:
+def _row_position(extreme: str, x: Operands) -> None:
+    """Each lane finds its own first extreme, and the leftmost of the best wins."""
+    b, a, d = x.b, x.tile("a"), x.tile("d")
+    sweep, outputs = Sweep(x, [a]), [x.tile(role) for role in ("d", "value") if role in x.roles]
+    bits = 32 if is_float(a.element) else 8 * a.layout.element_bytes
+    neutral, kind = integer_range(f"i{bits}")[extreme == "min"], f"{extreme}si"
+    with b.loop(fitted(x.region, a, *outputs)[0]) as row:
+
+        def take_in(number: Value, best: Value, columns: Value) -> list[Value]:
+            strip = sweep.strip(row, number)
+            better = best.apply(kind, strip.inside(strip.read(a).rank, neutral))
+            return [better, better.eq(best).select(columns, strip.columns)]
+
+        start = [
+            b.constant(neutral, det.with_lanes(INTEGERS_BY_BYTES[bits // 8], sweep.lanes)),
+            b.constant(0, det.with_lanes(i32, sweep.lanes)),
+        ]
+        best, columns = b.fold(sweep.count, start, take_in)
+        col = across(best.eq(across(best, kind)).select(columns, a.shape[1]), "minsi")
+        d.store(col.resize(d.type), row, 0)
+        if "value" in x.roles:
+            x.tile("value").store(a.load(row, as_unsigned_index(col)), row, 0)
+
+
+def _column_position(outranks: str, x: Operands) -> None:
     b, (sweep, tiles) = x.b, _columns(x)
     a, d = tiles["a"], tiles["d"]
     with sweep.along(0) as top:
@@ -144,8 +171,9 @@ _BUILDERS = {
     **{f"trow{extreme}": partial(_row_extreme, extreme) for extreme in ("max", "min")},
     **{f"tcol{extreme}": partial(_ascending, extreme) for extreme in ("max", "min")},
     **{f"t{axis}prod": partial(_ascending, "mul") for axis in ("row", "col")},
-    **{f"t{axis}argmax": partial(_position, "sgt") for axis in ("row", "col")},
-    **{f"t{axis}argmin": partial(_position, "slt") for axis in ("row", "col")},
+    **{f"trowarg{extreme}": partial(_row_position, extreme) for extreme in ("max", "min")},
+    "tcolargmax": partial(_column_position, "sgt"),
+    "tcolargmin": partial(_column_position, "slt"),
     "thistogram": _histogram,
 }
 RULES: dict[str, Rule] = {mnemonic: unless_empty(build) for mnemonic, build in _BUILDERS.items()}

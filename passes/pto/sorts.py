@@ -1,6 +1,6 @@
 """Sorting and merging, largest first. A record is an i64: an index above a value's bits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 from xdsl.dialects.builtin import i32, i64
@@ -10,7 +10,7 @@ from ..builder import Builder, Index
 from ..value import Value
 from .conversion import scalar_as
 from .copies import copy, padded
-from .matrices import Matrix
+from .matrices import Matrix, as_unsigned_index
 from .numbers import Number
 from .operands import INTEGERS_BY_BYTES, Operands, Rule, TileBuffer
 from .strips import as_i32, fitted, lane_numbers, unless_empty
@@ -21,6 +21,7 @@ _WAYS = 4
 _LENGTH_UNIT = 64
 _LAST = -1 << 63
 """A key below that of any record."""
+_LAST_RANK = -1 << 31
 
 
 def _per_record(tile: TileBuffer) -> int:
@@ -32,30 +33,52 @@ def _as_elements(records: Value, tile: TileBuffer) -> Matrix:
     return Matrix.dense(b.window(records, 0, tile.type, [b.dim(records, 0) * _per_record(tile)]))
 
 
+def _places(b: Builder, ranks: Value, indices: Value) -> Value:
+    """For each record of a run, how many come before it. Ties go by index, then by position."""
+    lanes, rivals = lane_numbers(b, _RUN), b.alloc(i32, [2, _RUN])
+    for row, each in enumerate((ranks, indices)):
+        b.store(each, rivals, row, 0)
+
+    def count(start: Value, is_ahead: Callable[[Value], Value]) -> list[Value]:
+        def add(rival: Value, sums: Value) -> list[Value]:
+            return [sums - is_ahead(rival).cast("extsi", i32)]
+
+        return b.fold(_RUN, [start], add)
+
+    def wins_a_tie(rival: Value) -> Value:
+        index = b.load(rivals, 1, rival)
+        is_first = indices.compare("ugt", index) | (indices.eq(index) & (lanes > as_i32(rival)))
+        return ranks.eq(b.load(rivals, 0, rival)) & is_first
+
+    (places,) = count(b.constant(0, ranks.type), lambda rival: ranks < b.load(rivals, 0, rival))
+    has_ties = places.reduce("addi") < sum(range(_RUN))
+    return b.branch(has_ties, lambda: count(places, wins_a_tie), lambda: [places])[0]
+
+
 def _sort(x: Operands) -> None:
-    """A record's place is the number of keys above its own, which takes no branch."""
     b, a, d, idx = x.b, x.tile("a"), x.tile("d"), x.tile("idx")
-    indices, most = padded(idx, a.shape), -(-a.shape[1] // _RUN)
-    keys, records, line = (b.alloc(i64, [size]) for size in (_RUN, _RUN, most * _RUN))
-    lanes = lane_numbers(b, _RUN)
+    most, lanes = -(-a.shape[1] // _RUN), lane_numbers(b, _RUN)
+    given = (
+        Matrix.of(a),
+        padded(idx, (idx.shape[0] if idx.rows.known == 1 else a.shape[0], a.shape[1])),
+    )
+    values, indices, line = (b.alloc(each, [most * _RUN]) for each in (a.type, i32, i64))
+    records, places = b.alloc(i64, [_RUN]), b.alloc(i32, [_RUN])
     rows, cols = fitted((a.rows, a.cols * _per_record(a)), d)
     with b.loop(rows) as row:
         index_row = idx.rows.eq(1).select(b.index(0), row)
+        for buffer, source, at in zip((values, indices), given, (row, index_row), strict=True):
+            copy(Matrix.dense(buffer), [source.from_(at, 0)], (1, a.cols))
         with b.loop(a.cols.ceil_div(_RUN).min(most)) as run:
-            is_whole = (a.cols % _RUN).known == 0
-            count = b.index(_RUN) if is_whole else (a.cols - run * _RUN).min(_RUN)
-            b.store(b.constant(_LAST, det.with_lanes(i64, _RUN)), keys, 0)
+            count = (a.cols - run * _RUN).min(_RUN)
+            held, index = (b.load(each, run * _RUN, lanes=_RUN) for each in (values, indices))
+            # Lanes past the row's end come last, and tie with nothing.
+            ranks = (lanes < as_i32(count)).select(Number(held, a.element).rank, lanes + _LAST_RANK)
+            bits = held.bits_as(INTEGERS_BY_BYTES[a.layout.element_bytes])
+            b.store((index.resize(i64) << 32) | bits.resize(i64), records, 0)
+            b.store(_places(b, ranks, index), places, 0)
             with b.loop(count) as lane:
-                value = Number(a.load(row, col := run * _RUN + lane), a.element)
-                index = indices.load(index_row, col)
-                b.store((value.rank.resize(i64) << 32) | (~index).resize(i64), keys, lane)
-                bits = value.held.bits_as(INTEGERS_BY_BYTES[a.layout.element_bytes])
-                b.store((index.resize(i64) << 32) | bits.resize(i64), records, lane)
-            rivals = b.load(keys, 0, lanes=_RUN)
-            with b.loop(count) as lane:
-                key = b.load(keys, lane)
-                is_ahead = (rivals > key) | (rivals.eq(key) & (lanes < as_i32(lane)))
-                place = is_ahead.resize(i32).reduce("addi").cast("index_cast", det.index)
+                place = as_unsigned_index(b.load(places, lane)) % _RUN
                 b.store(b.load(records, lane), line, run * _RUN + place)
         copy(Matrix.of(d).from_(row, 0), [_as_elements(line, d)], (1, cols))
 

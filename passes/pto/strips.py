@@ -56,6 +56,11 @@ def as_i32(index: Value) -> Value:
     return index.cast("index_cast", i32)
 
 
+def across(vector: Value, kind: str) -> Value:
+    """A reduction that also takes a single lane."""
+    return vector.lane(0) if vector.lanes == 1 else vector.reduce(kind)
+
+
 class Strip(NamedTuple):
     """Adjacent elements of one row."""
 
