@@ -1,11 +1,14 @@
 """The `cpu` back end: passes, the LLVM emitter, and LLVM's code generator."""
 
+import pickle
+from functools import cache
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from .frame import Image
 from .host import Target
+from .llvm.linked import LinkedSupport
 from .llvm.module import ModuleEmitter
 from .llvm.untyped import IRValue, binding
 from .lowering import lower_for_cpu
@@ -29,22 +32,27 @@ def _emit(module: ModuleOp, target: Target, entry: str | None) -> ModuleEmitter:
     return emitter
 
 
-def _optimize(emitted: IRValue, target: Target) -> tuple[Any, Any]:
-    """LLVM's target machine, and the module ready for it.
-
-    The loops are already as they should be, so a few clean-up passes do the work of a whole
-    optimization level in a fraction of its time.
-    """
+@cache
+def _target_machine(target: Target) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     binding.initialize_native_asmparser()
-    machine = binding.Target.from_triple(target.triple).create_target_machine(
+    return binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu,
         features=",".join(f"+{feature}" for feature in target.features),
         opt=2,
         reloc="pic",
         codemodel="small",
     )
+
+
+def _optimize(emitted: IRValue, target: Target) -> tuple[Any, Any]:
+    """LLVM's target machine, and the module ready for it.
+
+    The loops are already as they should be, so a few clean-up passes do the work of a whole
+    optimization level in a fraction of its time.
+    """
+    machine = _target_machine(target)
     parsed = binding.parse_assembly(str(emitted), binding.create_context())
     parsed.data_layout = str(machine.target_data)
     parsed.verify()
@@ -80,3 +88,12 @@ def build_image(module: ModuleOp, target: Target, entry: str | None = None) -> I
     """Lowers the module in place."""
     emitter = _emit(module, target, entry)
     return Image(object_code(emitter.module, target), list(emitter.sites), emitter.keeps)
+
+
+def linkable_image(lowered: ModuleOp, target: Target, entry: str) -> Image:
+    """Its code is a pickled list of object files: the program's, and then its support's."""
+    emitter = ModuleEmitter(lowered, target)
+    emitter.support = support = LinkedSupport(emitter.module, target, object_code)
+    emitter.emit(emitter.functions[entry])
+    objects = [object_code(emitter.module, target), *support.objects.values()]
+    return Image(pickle.dumps(objects), list(emitter.sites), emitter.keeps)

@@ -48,6 +48,6 @@ class Keep(NamedTuple):
 
 class Image(NamedTuple):
     code: bytes
-    """A relocatable object file."""
+    """A relocatable object file, or whatever else its toolchain loads."""
     sites: list[Site]
     keeps: list[Keep]

@@ -79,6 +79,11 @@ class Engine(Interpreter):
         self.plan(function.body)
         return function
 
+    def reset(self, cancelled: Event) -> None:
+        """Lets go of a run's values, and keeps the plans for the next."""
+        self._values = [None] * len(self._values)
+        self._is_cancelled = cancelled.is_set
+
     def run_ssacfg_region(
         self, region: Region, args: PythonValues, name: str = "unknown"
     ) -> PythonValues:

@@ -17,25 +17,35 @@ from .mx import MXFunctions
 from .races import RaceDetector
 
 
-def run(
-    module: ModuleOp, entry: str, arguments: Sequence[Any], cancelled: Event | None = None
-) -> list[Any]:
-    """Calls a function of a verified module, on arguments that fit its signature.
+class PlannedFunction:
+    """A function of a verified module. It takes one call at a time.
 
-    A scalar is a NumPy scalar, a vector a 1-D array, a memref a C-contiguous array that is
-    written in place, and a tensor a `Stored`. An op that cannot run raises `ProgramError` before
-    any op has run; a run that ends without a result raises `Fault`, as it does once `cancelled`
-    is set.
+    An op that cannot run raises `ProgramError` here, before any op has run.
     """
-    races = RaceDetector()
-    memory, launches = MemoryFunctions(races), LaunchFunctions(races)
-    binders = ace.BINDERS | arith.BINDERS | constants.BINDERS | lanewise.BINDERS | vectors.BINDERS
-    binders |= trit.BINDERS | launches.binders()
-    functions = (memory, launches, ControlFunctions(races), MXFunctions())
-    engine = Engine(module, binders | memory.binders(), functions, cancelled or Event())
-    function = engine.prepare(entry)
-    inputs = memory.adopt_arguments(function.body.block.arg_types, arguments)
-    # Overflow, Inf and NaN all have a stated meaning here, so NumPy has nothing to warn of.
-    with np.errstate(all="ignore"):
-        results = engine.run_ssacfg_region(function.body, inputs)
-    return [value.array() if isinstance(value, Buffer) else value for value in results]
+
+    def __init__(self, module: ModuleOp, entry: str) -> None:
+        self._races = races = RaceDetector()
+        self._memory, launches = MemoryFunctions(races), LaunchFunctions(races)
+        binders = ace.BINDERS | arith.BINDERS | constants.BINDERS | lanewise.BINDERS
+        binders |= trit.BINDERS | vectors.BINDERS | launches.binders() | self._memory.binders()
+        functions = (self._memory, launches, ControlFunctions(races), MXFunctions())
+        self._engine = Engine(module, binders, functions, Event())
+        self._body = self._engine.prepare(entry).body
+
+    def __call__(self, arguments: Sequence[Any], cancelled: Event) -> list[Any]:
+        """Takes arguments that fit its signature.
+
+        A scalar is a NumPy scalar, a vector a 1-D array, a memref a C-contiguous array that is
+        written in place, and a tensor a `Stored`. A run that ends without a result raises
+        `Fault`, as it does once `cancelled` is set.
+        """
+        self._engine.reset(cancelled)
+        try:
+            inputs = self._memory.adopt_arguments(self._body.block.arg_types, arguments)
+            # Overflow, Inf and NaN all have a stated meaning here, so NumPy has nothing to warn of.
+            with np.errstate(all="ignore"):
+                results = self._engine.run_ssacfg_region(self._body, inputs)
+        finally:
+            self._engine.reset(cancelled)
+            self._races.reset()
+        return [value.array() if isinstance(value, Buffer) else value for value in results]

@@ -153,6 +153,9 @@ def _address(array: NDArray[Any]) -> int:
 
 class RaceDetector:
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._stretches: list[_Stretch] = []
         self._loops: list[_Loop] = []
         self._present = _Present([None], np.zeros(0, np.uint32))

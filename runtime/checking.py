@@ -1,6 +1,6 @@
 """Compares runs of one program: on two back ends, or before and after each pass."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -153,10 +153,12 @@ def hold_passes_to(
     from .frontend import isolate_entry
     from .oracle import OracleEngine
 
+    valid_forms: set[Hashable] = set()
+
     def load() -> Kernel:
         if through_text:
             return compile(module, "oracle", entry=source.entry)
-        verify_module(module)
+        verify_module(module, valid_forms)
         return Kernel(OracleEngine(source._replace(blocks=1), module))
 
     if not holds_pto(module):

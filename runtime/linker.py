@@ -14,13 +14,14 @@ HELD_OVER_FORKS.append(binding.ffi.lib._lock)
 class Library:
     """The code stays loaded for as long as this lives. A call releases the GIL."""
 
-    def __init__(self, code: bytes | str, **symbols: int) -> None:
-        """`code` is an object file, or LLVM IR.
+    def __init__(self, *codes: bytes | str, **symbols: int) -> None:
+        """Each code is an object file, or LLVM IR.
 
-        `symbols` gives the addresses of functions that it calls beyond the C library's.
+        `symbols` gives the addresses of functions that they call beyond the C library's.
         """
         builder = binding.JITLibraryBuilder().add_current_process()
-        (builder.add_ir if isinstance(code, str) else builder.add_object_img)(code)
+        for code in codes:
+            (builder.add_ir if isinstance(code, str) else builder.add_object_img)(code)
         for name, address in symbols.items():
             builder.import_symbol(name, address)
         binding.initialize_native_target()

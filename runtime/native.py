@@ -62,22 +62,24 @@ class LLVMToolchain(NamedTuple):
         return self.target.machine
 
     def build(self, module: ModuleOp, entry: str) -> Image:
-        from ..backends.cpu import build_image
+        from ..backends.cpu import linkable_image
+        from ..backends.lowering import lower_for_cpu
 
-        return build_image(module, self.target, entry)
+        function = lower_for_cpu(module, self.machine, entry)
+        return linkable_image(module, self.target, function.sym_name.data)
 
     def load(self, code: bytes) -> Loaded:
-        return Interruptible(Library(code))
+        return Interruptible(Library(*pickle.loads(code)))
 
 
-class _Compiled(NamedTuple):
+class Compiled(NamedTuple):
     signature: Signature
     image: Image
     plan: Plan | None = None
     """For a PTO kernel."""
 
 
-def _compile(source: Source, toolchain: Toolchain, overlapping: bool) -> _Compiled:
+def _compile(source: Source, toolchain: Toolchain, overlapping: bool) -> Compiled:
     from xdsl.dialects.builtin import UnitAttr
 
     from ..dialects.entry import holds_pto
@@ -90,12 +92,12 @@ def _compile(source: Source, toolchain: Toolchain, overlapping: bool) -> _Compil
     signature = signature_of(function)
     if overlapping:
         function.attributes[ARGUMENTS_MAY_OVERLAP] = UnitAttr()
-    return _Compiled(signature, toolchain.build(module, signature.name))
+    return Compiled(signature, toolchain.build(module, signature.name))
 
 
 def _compile_kernel(
     module: ModuleOp, source: Source, toolchain: Toolchain, overlapping: bool
-) -> _Compiled:
+) -> Compiled:
     from ..dialects.pto.program import prepare
     from ..passes.pto.launchable import lower_for_launch, lower_in_turns
     from .pto.frontend import signature_of_kernel
@@ -107,10 +109,10 @@ def _compile_kernel(
         lowered, plan = lower_for_launch(
             program, toolchain.machine, several_blocks=source.blocks > 1, overlapping=overlapping
         )
-    return _Compiled(signature_of_kernel(program), toolchain.build(lowered, program.name), plan)
+    return Compiled(signature_of_kernel(program), toolchain.build(lowered, program.name), plan)
 
 
-def _obtain(source: Source, toolchain: Toolchain, overlapping: bool) -> _Compiled:
+def _obtain(source: Source, toolchain: Toolchain, overlapping: bool) -> Compiled:
     # Code for two blocks serves any number of them.
     key = cache.key_for(source._replace(blocks=min(source.blocks, 2)), toolchain, overlapping)
     if (entry := cache.read(key)) is not None:
@@ -138,9 +140,17 @@ def _owner_words(result: Parameter, buffers: list[tuple[int, str]]) -> list[bool
 
 
 class NativeEngine:
-    def __init__(self, source: Source, toolchain: Toolchain, *, overlapping: bool = False) -> None:
+    def __init__(
+        self,
+        source: Source,
+        toolchain: Toolchain,
+        *,
+        overlapping: bool = False,
+        compiled: Compiled | None = None,
+    ) -> None:
+        """`compiled` stands in for what the toolchain would make of the source."""
         self._source, self._toolchain = source, toolchain
-        self.signature, image, plan = _obtain(source, toolchain, overlapping)
+        self.signature, image, plan = compiled or _obtain(source, toolchain, overlapping)
         self._launcher = plan and Launcher(
             self._call_blocks, self._call_in_turns, self.signature, plan
         )

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects.diagnostics import KernelWarning
 from ..dialects.entry import holds_pto
 from ..dialects.values import Stored
-from ..interpreter.oracle import run
+from ..interpreter.oracle import PlannedFunction
 from .cuda.array import expect_on_host
 from .float_mode import default_float_mode
 from .frontend import isolate_entry, parse, signature_of
@@ -26,7 +26,20 @@ _Run = Callable[[Sequence[Any], int, Event], list[Any]]
 
 def _load(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:
     signature = signature_of(isolate_entry(module, source))
-    return signature, lambda values, _, cancelled: run(module, signature.name, values, cancelled)
+    # Planning takes longer than a small call. Calls that overlap in time need a plan each.
+    idle: list[PlannedFunction] = []
+
+    def run(values: Sequence[Any], _: int, cancelled: Event) -> list[Any]:
+        try:
+            function = idle.pop()
+        except IndexError:
+            function = PlannedFunction(module, signature.name)
+        try:
+            return function(values, cancelled)
+        finally:
+            idle.append(function)
+
+    return signature, run
 
 
 def _load_kernel(module: ModuleOp, source: Source) -> tuple[Signature, _Run]:

@@ -1,6 +1,8 @@
 """The types that `det` computes on, and the base class of its ops."""
 
+from abc import ABCMeta
 from collections.abc import Sequence, Set
+from functools import lru_cache
 from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import (
@@ -48,6 +50,7 @@ def lanes_of(value_type: Attribute) -> int | None:
     return value_type.shape.data[0].data if isinstance(value_type, VectorType) else None
 
 
+@lru_cache(maxsize=1024)
 def with_lanes(element: Attribute, lanes: int | None) -> Attribute:
     return element if lanes is None else VectorType(element, [lanes])
 
@@ -101,7 +104,13 @@ class EffectFreeUnlessFaulting(MemoryEffect):
         return None if op.TOUCHES_MEMORY or op.may_fault() else frozenset()
 
 
-class DetOp(IRDLOperation):
+class _PlainInstanceCheck(ABCMeta):
+    """No op is registered as a virtual subclass, and looking for one makes `isinstance` slow."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class DetOp(IRDLOperation, metaclass=_PlainInstanceCheck):
     """An op whose custom form is followed by an optional `attributes {...}`."""
 
     TOUCHES_MEMORY: ClassVar[bool] = False

@@ -1,5 +1,6 @@
 """Verification that names the failing op's position, and checks dominance in full."""
 
+from collections.abc import Hashable
 from functools import cache
 from typing import NoReturn
 
@@ -10,6 +11,7 @@ from xdsl.irdl.dominance import DominanceInfo
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator, SymbolTable
 from xdsl.utils.exceptions import DiagnosticException
 
+from .. import det
 from ..diagnostics import ProgramError
 from ..locations import position_of
 from ..verification import expect
@@ -18,10 +20,11 @@ MAX_BLOCKS_IN_REGION = 1024
 """Dominance takes time and memory with the square of their number."""
 
 
-def verify_module(module: ModuleOp) -> None:
+def verify_module(module: ModuleOp, valid_forms: set[Hashable] | None = None) -> None:
+    """Calls that share `valid_forms` do not check the same form of arithmetic twice."""
     # Dominance comes first: op verifiers follow operands to their definitions, and might loop.
     _Dominance().check(module, {})
-    _verify(module, {})
+    _verify(module, {}, set() if valid_forms is None else valid_forms)
 
 
 def _refuse(op: Operation, message: str) -> NoReturn:
@@ -78,18 +81,22 @@ def _check_successors(block: Block) -> None:
                 _refuse(op, "expected a branch to end its block and to stay in its region")
 
 
-def _verify(op: Operation, functions: dict[Attribute | None, FuncOp]) -> None:
+def _verify(
+    op: Operation, functions: dict[Attribute | None, FuncOp], valid_forms: set[Hashable]
+) -> None:
     """Does the work of `Operation.verify`, which on failure prints the whole module."""
     if op.regions and op.has_trait(SymbolTable, value_if_unregistered=False):
         functions = _functions_in(op.regions[0])
     for region in op.regions:
         for block in region.blocks:
             for inner in block.ops:
-                _verify(inner, functions)
+                _verify(inner, functions, valid_forms)
             if len(region.blocks) > 1 or not op.has_trait(NoTerminator):
                 _verify_terminated(block, op)
     try:
-        if isinstance(op, CallOp):
+        if isinstance(op, det.LanewiseOp | det.ConstantOp):
+            _verify_form(op, valid_forms)
+        elif isinstance(op, CallOp):
             _verify_call(op, functions)
         else:
             op.verify_()
@@ -100,6 +107,14 @@ def _verify(op: Operation, functions: dict[Attribute | None, FuncOp]) -> None:
     except Exception as error:
         # A verifier may trip over a malformed op that it looks at before that op's own turn.
         _refuse(op, f"this op, or one that it depends on, is malformed ({error!r})")
+
+
+def _verify_form(op: Operation, valid_forms: set[Hashable]) -> None:
+    """For an op whose verifier looks at nothing around it. Most are, and they have few forms."""
+    inside = (*op.properties.items(),), (*op.attributes.items(),), op.regions, len(op.successors)
+    if (form := (op.name, op.operand_types, op.result_types, inside)) not in valid_forms:
+        op.verify_()
+        valid_forms.add(form)
 
 
 def _functions_in(region: Region) -> dict[Attribute | None, FuncOp]:

@@ -7,9 +7,11 @@ from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple
 
+from ...backends.cpu import linkable_image
 from ...backends.host import host_target, portable_target
 from ...dialects.ace_isa import INSTRUCTIONS
 from ...dialects.diagnostics import KernelWarning
+from ...dialects.entry import holds_pto
 from ...passes.pipelines import cpu_passes
 from ..checking import (
     Mismatch,
@@ -22,6 +24,7 @@ from ..checking import (
 from ..engine import load_engine
 from ..frontend import parse
 from ..kernel import Kernel
+from ..native import Compiled, LLVMToolchain, NativeEngine
 from ..oracle import OracleEngine
 from .corpus import ace, generate, mx, trit
 from .corpus.cases import Case, Generator, Rng, pick
@@ -110,14 +113,11 @@ def check_case(
     source, target = source_for(case), portable_target() if portable else host_target()
     digest, module = hashlib.sha256(case.text.encode()).hexdigest()[:16], parse(source)
     oracle = Kernel(OracleEngine(source, module.clone()))
-    if guard_heap:
-        engine = load_engine(source, guarded_backend(target))
-    else:
-        engine = GuardedArguments(load_engine(source, "cpu-portable" if portable else "cpu"))
+    # The launcher lowers a PTO kernel in its own way.
+    has_same_passes = not holds_pto(module)
     with warnings.catch_warnings(action="ignore", category=KernelWarning):
         calls = [flatten_pointers(oracle, call.arguments) for call in case.calls]
         runs = [(arguments, observe(oracle, deepcopy(arguments))) for arguments in calls]
-        found = [observe(Kernel(engine), deepcopy(arguments)) for arguments in calls]
     defined = [run for run in runs if _is_defined(run[1])]
     if chosen := sorted(defined, key=_cost)[:calls_after_a_pass]:
         through_text = int(digest, 16) % _THROUGH_TEXT_ONE_IN == 0
@@ -126,6 +126,14 @@ def check_case(
             hold_passes_to(chosen, source, module, passes, through_text=through_text)
         except Mismatch as mismatch:
             return Verdict(digest, divergence=mismatch.message)
+    if guard_heap:
+        engine = load_engine(source, guarded_backend(target))
+    elif chosen and has_same_passes:
+        compiled = Compiled(oracle.signature, linkable_image(module, target, oracle.signature.name))
+        engine = GuardedArguments(NativeEngine(source, LLVMToolchain(target), compiled=compiled))
+    else:
+        engine = GuardedArguments(NativeEngine(source, LLVMToolchain(target)))
+    found = [observe(Kernel(engine), deepcopy(arguments)) for arguments in calls]
     for number, ((_, expected), outcome) in enumerate(zip(runs, found, strict=True)):
         if _is_defined(expected) and (difference := first_difference(expected, outcome)):
             return Verdict(digest, divergence=f"call {number} of compiled code: {difference}")

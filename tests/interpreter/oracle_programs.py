@@ -1,17 +1,19 @@
 """Builds small programs for the oracle's tests."""
 
+from threading import Event
+
 import numpy as np
 
 from t81.dialects.source.parser import parse_module
 from t81.dialects.values import Stored
-from t81.interpreter.oracle import run
+from t81.interpreter.oracle import PlannedFunction
 
 
 def program(arguments, body, results="", more=""):
     """A callable for `@main`. Line n of `body` is line n + 1 of the file `test.mlir`."""
     text = f"func.func @main({arguments}) -> ({results}) {{\n{body.strip()}\n}}\n{more}"
     module = parse_module(text, "test.mlir")
-    return lambda *values: run(module, "main", values)
+    return lambda *values: PlannedFunction(module, "main")(values, Event())
 
 
 def one_op(op, argument_types, result_type):
