@@ -14,6 +14,7 @@ SUITES = (
     "targets",
     "ace",
     "pto",
+    "pto_ops",
     "trit",
     "untuned",
     "interfaces",

@@ -24,7 +24,7 @@ def _example(name: str) -> str:
     return (_EXAMPLES / f"{name}.pto").read_text()
 
 
-def _kernel(text: str, backend: str = "cpu") -> Any:
+def compiled(text: str, backend: str = "cpu") -> Any:
     with tempfile.TemporaryDirectory() as scratch:
         (path := Path(scratch, "kernel.pto")).write_text(text)
         return compile(path, backend, threads=1)
@@ -57,7 +57,7 @@ def _gemm(element: str, *shape: int, transposed: bool = False, backend: str = "c
             right = w[:, -n:].T if transposed else w[:, -n:]
             inputs = [np.ascontiguousarray(each, _DTYPES[element]) for each in (x[-m:], right)]
             output = np.zeros((m, n), np.int32 if element == "i8" else np.float32)
-            return partial(_result, _kernel(text, on), inputs, output, m, n, depth)
+            return partial(_result, compiled(text, on), inputs, output, m, n, depth)
 
         def is_right(found: Floats) -> bool:
             other = "cpu" if backend == "oracle" else "oracle"
@@ -84,7 +84,7 @@ def _by_rows(name: str, count: int, shape: tuple[int, ...], numpy: Callable[...,
 
         def call(backend: str, rows: int) -> Callable[[], Floats]:
             parts = [each[-rows:] for each in inputs]
-            kernel = _kernel(_example(name), backend)
+            kernel = compiled(_example(name), backend)
             return partial(_result, kernel, parts, np.zeros_like(parts[0]), *parts[0].shape)
 
         def is_right(found: Floats) -> bool:

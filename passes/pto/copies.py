@@ -20,7 +20,7 @@ _LEAST_BYTES = 32
 """A shorter line that would divide the width does not pay for the loop that it saves."""
 _BAND = 16
 _SQUARE = 8
-_SPACINGS = (1, 2, 4)
+_SPACINGS = (1, 2)
 """A source whose elements lie so far apart is read by lines, gaps and all."""
 
 

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import i8
 from ...dialects.pto.regions import BLOCK_BYTES
 from ..value import Value
 from .conversion import scalar_as
-from .copies import copied, copy, fill, padded
+from .copies import copy, fill, padded
 from .matrices import Matrix, as_unsigned_index
 from .numbers import Number
 from .operands import Operands, Rule
@@ -43,14 +43,9 @@ def _gather_by_pattern(x: Operands) -> None:
             copy(Matrix.of(d).from_(row, 0), [source], (1, cols))
         return
     (height, width), count = d.shape, _kept(x, a.cols)
-    unboxed = copied(a, a.shape, (a.rows, a.cols)) if a.layout.is_boxed else a
-    kept = b.alloc(a.type, [a.shape[0] * -(-a.shape[1] // step)])
-    source = Matrix.of(unboxed).from_(0, first).every(step)
-    copy(Matrix.dense(kept, count), [source], (a.rows * count.min(1), count))
-    total, lines = (a.rows * count).min(height * width), Matrix.dense(kept, width)
-    rows, rest = total // width, total % width
-    copy(Matrix.of(d), [lines], (rows, width))
-    copy(Matrix.of(d).from_(rows, 0), [lines.from_(rows, 0)], (rest.min(1), rest))
+    with b.loop(a.rows) as row, b.loop(count.min(height * width - row * count)) as number:
+        place = row * count + number
+        d.store(a.load(row, number * step + first).bits_as(d.type), place // width, place % width)
 
 
 def _gather_by_comparison(x: Operands) -> None:
