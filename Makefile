@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs bench
+.PHONY: install demo test test-full lint docs bench
 
 install: .venv/installed
 
@@ -15,9 +15,10 @@ install: .venv/installed
 demo: install
 	$(BIN)/t81-run examples/mx_matmul.mlir --random 0 --check
 
-test: install
+test-full: SELECTION := -m ""
+test test-full: install
 	$(BIN)/lit --succinct --verbose tests/filecheck
-	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile $(SELECTION)
 
 lint: install
 	$(BIN)/ruff check .

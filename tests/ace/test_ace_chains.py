@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from sampling import sampled
 from support import assert_same_bits, random_bits
 
 from t81 import arrays as mx
@@ -102,17 +103,22 @@ def as_bytes(format, codes):
     return WIDENING[format](codes.reshape(-1, 1), backend="oracle")[:, 0].reshape(codes.shape)
 
 
-@in_both_profiles
+SIDES = [
+    ("mxfp8_e5m2", "mxfp8_e5m2", 64),
+    ("mxfp8_e4m3", "mxfp8_e4m3", 41),
+    ("mxfp8_e5m2", "mxfp4", 32),
+    ("mxfp6_e3m2", "mxfp8_e5m2", 3),
+    ("mxfp4", "mxfp6_e2m3", 64),
+    ("mxint8", "mxint8", 64),
+]
+
+
 @pytest.mark.parametrize(
-    ("lhs", "rhs", "depth"),
-    [
-        ("mxfp8_e5m2", "mxfp8_e5m2", 64),
-        ("mxfp8_e4m3", "mxfp8_e4m3", 41),
-        ("mxfp8_e5m2", "mxfp4", 32),
-        ("mxfp6_e3m2", "mxfp8_e5m2", 3),
-        ("mxfp4", "mxfp6_e2m3", 64),
-        ("mxint8", "mxint8", 64),
-    ],
+    ("lhs", "rhs", "depth", "profile"),
+    sampled(
+        [(*sides, profile) for sides in SIDES for profile in ACE_PROFILES],
+        lambda case: {case[:3], case[3]},
+    ),
 )
 def test_block_formats(lhs, rhs, depth, profile):
     rng = np.random.default_rng(depth)

@@ -9,6 +9,7 @@ from itertools import count, product
 import numpy as np
 import pytest
 from ace_silicon import COMPILER, PROCESSOR, STRICT, needs_compiler, write_compiler
+from sampling import sampled, seeds
 from support import (
     Faulted,
     Returned,
@@ -224,7 +225,7 @@ def juggling(seed, tiles=2):
     return program
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(4, full=8))
 def test_registers_follow_their_values(seed):
     program = juggling(seed)
     assert isinstance(in_c(program.text(), program.data()), Returned)
@@ -314,7 +315,12 @@ def edge_values(element):
 
 @pytest.mark.usefixtures("optimized")
 @pytest.mark.parametrize(
-    ("name", "lanes"), [("i1", 3), ("i8", 4), ("i16", None), ("i64", 3), ("f32", 4), ("f64", None)]
+    ("name", "lanes"),
+    sampled(
+        [("i1", 3), ("i8", 4), ("i16", None), ("i64", 3), ("f32", 4), ("f64", None)],
+        lambda case: {"float" if "f" in case[0] else "integer", "vector" if case[1] else "scalar"},
+        always=[("i8", 4), ("i64", 3)],
+    ),
 )
 def test_lanewise_ops(name, lanes):
     element = next(each for each in det.BITS if str(each) == name)

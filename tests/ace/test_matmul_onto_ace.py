@@ -8,7 +8,9 @@ from itertools import product
 import ml_dtypes
 import numpy as np
 import pytest
+from sampling import sampled
 from support import (
+    COMPILED,
     Returned,
     agreed,
     assert_same_bits,
@@ -95,22 +97,30 @@ func.func @main(%a: {a}, %b: {b}) -> {c} {{
 }}"""
 
 
-@pytest.mark.parametrize(("lhs", "rhs", "profile"), CASES)
+def each_side_in_its_profile(case):
+    lhs, rhs, profile = case
+    return {("lhs", lhs, profile), ("rhs", rhs, profile)}
+
+
+@pytest.mark.parametrize(("lhs", "rhs", "profile"), sampled(CASES, each_side_in_its_profile))
 def test_every_pairing(lhs, rhs, profile):
     shapes = (5, 37), (37, 7)
     text = matmul(lhs, rhs, profile, *shapes)
     assert_kept(text, *random_sides(lhs, rhs, *shapes), backends=["oracle"])
 
 
-@pytest.mark.parametrize(("lhs", "rhs", "profile"), [*ON_CPU, ("bf16", "bf16", "sde")])
+@pytest.mark.parametrize(
+    ("lhs", "rhs", "profile"), sampled([*ON_CPU, ("bf16", "bf16", "sde")], traits=set)
+)
 def test_dynamic_shapes(lhs, rhs, profile):
     for m, k, n in [(1, 1, 1), (32, 64, 64), (33, 161, 65), (70, 35, 9), (3, 0, 5), (0, 8, 4)]:
         sides = random_sides(lhs, rhs, (m, k), (k, n))
         assert_kept(matmul(lhs, rhs, profile), *sides, backends=["cpu"])
 
 
-@pytest.mark.parametrize("pair", [("ui8", "i8"), ("mxfp4", "mxfp6_e2m3")])
-@pytest.mark.parametrize("rhs_batch", [(), (2, 3)])
+@pytest.mark.parametrize(
+    ("pair", "rhs_batch"), sampled(product([("ui8", "i8"), ("mxfp4", "mxfp6_e2m3")], [(), (2, 3)]))
+)
 def test_batches(pair, rhs_batch):
     text = matmul(*pair, "spec", ["?", 3, 5, "?"], [*rhs_batch, "?", 20])
     assert_kept(text, *random_sides(*pair, (2, 3, 5, 9), (*rhs_batch, 9, 20)))
@@ -214,18 +224,26 @@ def every_step(accumulator):
         yield from [("q_scale", f"shift = {shift}") for shift in (0, 3)]
 
 
-@pytest.mark.parametrize("accumulator", ["i32", "f32"])
-def test_every_step_on_its_own(accumulator):
+@pytest.mark.parametrize(("accumulator", "backend"), sampled(product(["i32", "f32"], COMPILED)))
+def test_every_step_on_its_own(accumulator, backend):
     chain = Chain(accumulator)
     x, _ = chain.take(accumulator, (chain.BATCH, chain.M, chain.N))
     for step in every_step(accumulator):
         chain.step(x, *step)
-    assert isinstance(agreed(chain.text, *chain.arguments), Returned)
+    assert isinstance(agreed(chain.text, *chain.arguments, backends=[backend]), Returned)
+
+
+def step_and_options(case):
+    """An option means the same to all steps that take the same operands."""
+    accumulator, (step, *options) = case
+    return {step, accumulator, *((STEPS[step].operands, option) for option in options)}
 
 
 @pytest.mark.parametrize(
     ("accumulator", "step"),
-    [(each, step) for each in ("i32", "f32") for step in every_step(each)],
+    sampled(
+        [(each, step) for each in ("i32", "f32") for step in every_step(each)], step_and_options
+    ),
     ids=str,
 )
 def test_every_step_in_the_kernel(accumulator, step):
@@ -235,10 +253,11 @@ def test_every_step_in_the_kernel(accumulator, step):
     assert_kept(chain.text, *chain.arguments, backends=["oracle"])
 
 
-@pytest.mark.parametrize(("accumulator", "stored"), [("i32", "i8"), ("f32", "f16")])
-@pytest.mark.parametrize("layout", ["", "transposed"])
-def test_a_chain_of_steps(accumulator, stored, layout):
-    chain = Chain(accumulator)
+@pytest.mark.parametrize(
+    ("accumulator", "layout"), sampled(product(["i32", "f32"], ["", "transposed"]))
+)
+def test_a_chain_of_steps(accumulator, layout):
+    chain, stored = Chain(accumulator), "i8" if accumulator == "i32" else "f16"
     x = chain.step(chain.product(), "add_row_col_products")
     x = chain.step(chain.step(x, "add_unicast", layout, stored), "leaky_relu")
     x = chain.step(x, "q_scale", "shift = 4") if accumulator == "i32" else x

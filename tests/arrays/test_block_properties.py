@@ -5,13 +5,13 @@ from itertools import cycle, product
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from sampling import sampled
 from support import (
     COMPILED,
     assert_same_bits,
     awkward_floats,
     float_mode,
     in_every_float_mode,
-    on_compiled_backends,
     on_every_backend,
     random_bits,
     random_mx,
@@ -33,23 +33,33 @@ def assert_agrees(function, *arguments, backends=COMPILED, **options):
         assert_same_bits(function(*arguments, backend=backend, **options), expected)
 
 
-@pytest.mark.parametrize(("format", "dtype"), list(zip(BLOCK_FORMATS, cycle(WIDE_FLOATS))))
-def test_quantize_along_every_axis(format, dtype):
+def formats_on_backends(dtypes):
+    """Each format takes the next of the types."""
+    pairs = zip(BLOCK_FORMATS, cycle(dtypes))
+    cases = sampled((*pair, backend) for pair in pairs for backend in COMPILED)
+    return pytest.mark.parametrize(("format", "dtype", "backend"), cases)
+
+
+@formats_on_backends(WIDE_FLOATS)
+def test_quantize_along_every_axis(format, dtype, backend):
     rng = np.random.default_rng(1)
     for shape, axis in LAYOUTS:
-        assert_agrees(mx.quantize, awkward_floats(rng, shape, dtype), format, axis)
+        assert_agrees(
+            mx.quantize, awkward_floats(rng, shape, dtype), format, axis, backends=[backend]
+        )
 
 
-@pytest.mark.parametrize(("format", "dtype"), list(zip(BLOCK_FORMATS, cycle(WIDE_FLOATS[::-1]))))
-def test_dequantize_along_every_axis(format, dtype):
+@formats_on_backends(WIDE_FLOATS[::-1])
+def test_dequantize_along_every_axis(format, dtype, backend):
     rng = np.random.default_rng(2)
     for shape, axis in LAYOUTS:
         q = random_mx(rng, format, shape, axis, scales=range(256), finite=False)
-        assert_agrees(mx.dequantize, q, dtype)
+        assert_agrees(mx.dequantize, q, dtype, backends=[backend])
 
 
-@on_compiled_backends
-@pytest.mark.parametrize("format", ["mxint8", "mxfp6_e3m2", "nvfp4"])
+@pytest.mark.parametrize(
+    ("backend", "format"), sampled(product(COMPILED, ["mxint8", "mxfp6_e3m2", "nvfp4"]))
+)
 def test_codes_along_every_axis(backend, format):
     rng = np.random.default_rng(3)
     for shape, axis in LAYOUTS:
@@ -67,7 +77,15 @@ def quantize_settings():
         yield format, rounding, "floor" if format == "nvfp4" else rule, backend
 
 
-@pytest.mark.parametrize(("format", "rounding", "rule", "backend"), list(quantize_settings()))
+def setting_traits(setting):
+    """Integer elements, and those under NVFP4's scales, have their own ways to round."""
+    format, rounding, *_ = setting
+    return {*enumerate(setting), (format if format in ("mxint8", "nvfp4") else "float", rounding)}
+
+
+@pytest.mark.parametrize(
+    ("format", "rounding", "rule", "backend"), sampled(quantize_settings(), setting_traits)
+)
 def test_scale_rules_and_roundings(format, rounding, rule, backend):
     rng = np.random.default_rng(4)
     # Random low bits under each exponent reach every scale; clearing some of them makes ties.
@@ -98,15 +116,15 @@ def test_random_bits_follow_the_row_major_index_along_any_axis():
         assert_same_bits(mx.quantize(np.asfortranarray(x), "mxfp4", 0, **options), expected)
 
 
-@pytest.mark.parametrize("element", NARROW_FORMATS)
-def test_casts_of_every_16_bit_pattern_and_every_byte(element):
-    patterns = np.arange(1 << 16, dtype=np.uint16)
+@pytest.mark.parametrize(("element", "backend"), sampled(product(NARROW_FORMATS, COMPILED)))
+def test_casts_of_every_16_bit_pattern_and_every_byte(element, backend):
+    patterns, codes = np.arange(1 << 16, dtype=np.uint16), np.arange(259).astype(np.uint8)
     for dtype, rounding in ((bfloat16, "even"), (np.float16, "zero")):
         x = patterns.view(dtype)
         if getattr(NARROW_FORMATS[element], "nan_code", None) is None:
             x = x[patterns & 0x7FFF <= np.array(np.inf, dtype).view(np.uint16)]
-        assert_agrees(mx.encode, x, element, rounding=rounding)
-        assert_agrees(mx.decode, np.arange(259).astype(np.uint8), element, dtype)
+        assert_agrees(mx.encode, x, element, rounding=rounding, backends=[backend])
+        assert_agrees(mx.decode, codes, element, dtype, backends=[backend])
 
 
 def unaligned(x):

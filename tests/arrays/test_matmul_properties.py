@@ -7,8 +7,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from oracle_fractions import nearest
+from sampling import sampled
 from support import (
     BACKENDS,
+    COMPILED,
     assert_same_bits,
     float_mode,
     in_every_float_mode,
@@ -45,10 +47,19 @@ def assert_agrees(a, b, backend, **options):
     assert_same_bits(mx.matmul(a, b, backend=backend, **options), expected)
 
 
+# The tests below need these programs anyway.
+COMPILED_ANYWAY = [(*pair, backend) for pair in ONE_PAIR_PER_ARITHMETIC for backend in COMPILED]
+# Sums in 16 bits, low bits apart on one side only, and both kinds of FP8 together.
+OTHER_ROUTES = [("mxfp4", "mxfp4"), ("mxfp4", "mxfp8_e4m3"), ("mxfp8_e4m3", "mxfp8_e5m2")]
+
+
 @pytest.mark.parametrize(
     ("lhs", "rhs", "backend"),
-    [(*pair, "cpu") for pair in PAIRS]
-    + [(*pair, "cpu-portable") for pair in ONE_PAIR_PER_ARITHMETIC],
+    sampled(
+        [(*pair, "cpu") for pair in PAIRS]
+        + [(*pair, "cpu-portable") for pair in ONE_PAIR_PER_ARITHMETIC],
+        always=COMPILED_ANYWAY + [(*pair, "cpu") for pair in OTHER_ROUTES],
+    ),
 )
 def test_every_pair_of_formats(lhs, rhs, backend):
     rng = np.random.default_rng(1)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -19,22 +19,33 @@ from t81.runtime.governance import Backend
 from t81.runtime.governance.registry import FAMILIES
 
 ROWS = "det.kernels.0"
+SHOWN_BY = {"fusing": ROWS, "reversing": ROWS, "flushing": "det.random.0"}
+
+
+@cache
+def miscompiled(mistake):
+    case, backend = generate(SHOWN_BY[mistake]), miscompiling(mistake)
+    (divergence,) = try_case(case, backend).divergences
+    return case, backend, divergence
+
+
+@pytest.mark.parametrize("mistake", SHOWN_BY)
+def test_a_miscompilation_fails(mistake):
+    assert SHOWN_BY[mistake] in case_names("quick")
+    *_, divergence = miscompiled(mistake)
+    assert divergence[:2] == ("equivalence", "values")
 
 
 @pytest.mark.parametrize(
-    ("mistake", "name", "needed", "most_lines", "most_elements"),
+    ("mistake", "needed", "most_lines", "most_elements"),
     [
-        ("fusing", ROWS, ["det.mulf", "det.addf"], 21, 20),
-        ("reversing", ROWS, ["det.for", "det.addf"], 21, 20),
-        ("flushing", "det.random.0", [], 14, 4),
+        ("fusing", ["det.mulf", "det.addf"], 21, 20),
+        pytest.param("reversing", ["det.for", "det.addf"], 21, 20, marks=pytest.mark.full),
+        pytest.param("flushing", [], 14, 4, marks=pytest.mark.full),
     ],
 )
-def test_a_miscompilation_fails_and_shrinks(mistake, name, needed, most_lines, most_elements):
-    case, backend = generate(name), miscompiling(mistake)
-    assert name in case_names("quick")
-    (divergence,) = try_case(case, backend).divergences
-    assert divergence[:2] == ("equivalence", "values")
-
+def test_a_miscompilation_shrinks(mistake, needed, most_lines, most_elements):
+    case, backend, divergence = miscompiled(mistake)
     small, _ = shrink(case, backend, divergence, seconds=300)
     (call,) = small.calls
     assert all(op in small.text for op in needed)

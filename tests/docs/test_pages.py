@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from t81.tools.run import main as run_command
+
 ROOT = Path(__file__).parents[2]
 CONTRIBUTING = ROOT / "CONTRIBUTING.md"
 PAGES = [ROOT / "README.md", CONTRIBUTING, *sorted(ROOT.glob("docs/*.md"))]
@@ -56,10 +58,11 @@ def test_the_tutorial_quotes_the_examples():
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
-def test_an_example_runs_as_its_header_says(example):
+def test_an_example_runs_as_its_header_says(example, monkeypatch, capsys):
     (command,) = re.findall(r"^// +(t81-run .*)", example.read_text().replace("\\\n//", ""), re.M)
-    done = run_tool(command)
-    assert "agree on every bit" in done.stdout, done.stderr
+    monkeypatch.chdir(ROOT)
+    status, printed = run_command(shlex.split(command)[1:]), capsys.readouterr()
+    assert status == 0 and "agree on every bit" in printed.out, printed.err
 
 
 def test_the_contributors_walks_fit_the_source():

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from sampling import sampled
 from support import Returned, agreed, awkward_floats, lowered, random_bits, random_mx
 from xdsl.context import Context
 
@@ -107,7 +108,11 @@ def assert_same_meaning(name, text):
 
 # A product is slow to print and parse, so the second one takes just one machine.
 @pytest.mark.parametrize(
-    ("name", "bits"), [*product(list(PROGRAMS)[:-1], MACHINES), ("float_matmul", 128)]
+    ("name", "bits"),
+    sampled(
+        [*product(list(PROGRAMS)[:-1], MACHINES), ("float_matmul", 128)],
+        always=[("integer_matmul", 256), ("integer_matmul", 512)],
+    ),
 )
 def test_every_pass_keeps_the_bits(name, bits):
     source, *arguments = program(name)

@@ -1,10 +1,11 @@
 """Each op on scalars and vectors gives the oracle's bits and faults."""
 
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from sampling import sampled
 from support import (
     COMPILED,
     Faulted,
@@ -15,7 +16,6 @@ from support import (
     kernel_for,
     lowered,
     on_every_backend,
-    outcome,
     random_bits,
     with_one_nan,
 )
@@ -35,25 +35,32 @@ from t81.runtime.conformance.corpus.det.lanes import (
 from t81.runtime.dtypes import public_dtype
 
 
-def assert_all_forms_agree(name, ops, arguments, forms):
-    expected = outcome(kernel_for(mapping(name, ops, "vector"), "oracle"), *arguments)
+def in_forms(names, *forms):
+    """The sample has each type in each form, and each of either on each back end."""
+
+    # Scalar code hardly depends on the processor's features.
+    cases = product(names, forms, COMPILED)
+    kept = [case for case in cases if case[1:] != ("scalar", "cpu-portable")]
+    return pytest.mark.parametrize(
+        ("name", "form", "backend"), sampled(kept, lambda case: combinations(case, 2))
+    )
+
+
+def assert_form_agrees(name, ops, arguments, form, backend):
+    reference = mapping(name, ops, "vector")
+    expected = agreed(mapping(name, ops, form), *arguments, backends=[backend], reference=reference)
     assert not isinstance(expected, Faulted)
-    for form, backend in product(forms, COMPILED):
-        # Scalar code hardly depends on the processor's features.
-        if (form, backend) != ("scalar", "cpu-portable"):
-            found = outcome(kernel_for(mapping(name, ops, form), backend), *arguments)
-            assert_same_bits(found, expected)
 
 
-@pytest.mark.parametrize("name", TYPES)
-def test_det_ops_on_edge_values(name):
+@in_forms(TYPES, "scalar", "vector", "loop")
+def test_det_ops_on_edge_values(name, form, backend):
     ops = with_select(name, list(det_ops(name)))
     assert "vector<" in lowered(mapping(name, ops[:1], "loop"))
-    assert_all_forms_agree(name, ops, operands(name), ("scalar", "vector", "loop"))
+    assert_form_agrees(name, ops, operands(name), form, backend)
 
 
-@pytest.mark.parametrize("name", [str(element) for element in det.INTEGER_BITS])
-def test_divisions_and_shifts_that_do_not_fault(name):
+@in_forms(map(str, det.INTEGER_BITS), "scalar", "vector")
+def test_divisions_and_shifts_that_do_not_fault(name, form, backend):
     a, b, c = operands(name)
     if name == "i1":
         a, b, c = np.zeros_like(a), np.ones_like(b), np.zeros_like(c)
@@ -64,15 +71,15 @@ def test_divisions_and_shifts_that_do_not_fault(name):
     divisions += ["arith.floordivsi", "arith.ceildivsi", "arith.ceildivui"]
     ops = [(f"{op} %a, %b : <{name}>", name) for op in divisions]
     ops += [(f"det.{op} %a, %c : <{name}>", name) for op in det.SHIFTS]
-    assert_all_forms_agree(name, ops, (a, b, c), ("scalar", "vector"))
+    assert_form_agrees(name, ops, (a, b, c), form, backend)
 
 
-@pytest.mark.parametrize("name", ["i8", "i64"])
-def test_divisions_and_shifts_by_constants_vectorize(name):
+@in_forms(["i8", "i64"], "loop")
+def test_divisions_and_shifts_by_constants_vectorize(name, form, backend):
     ops = [(f"det.constant 7 : <{name}>", name)]
     ops += [(f"det.{op} %a, %r0 : <{name}>", name) for op in FAULTING]
     assert "vector<" in lowered(mapping(name, ops, "loop"))
-    assert_all_forms_agree(name, ops, operands(name), ["loop"])
+    assert_form_agrees(name, ops, operands(name), form, backend)
 
 
 @pytest.mark.parametrize("mnemonic", FAULTING)
@@ -91,8 +98,10 @@ def test_division_and_shift_faults(mnemonic, name, form):
     assert {each for each in outcomes if isinstance(each, Faulted)} == {fault}
 
 
-@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "i16"])
-def test_arith_ops(name):
+@pytest.mark.parametrize(
+    ("name", "backend"), sampled(product(["f16", "bf16", "f32", "i16"], COMPILED))
+)
+def test_arith_ops(name, backend):
     if name == "i16":
         binary = ["addi", "subi", "muli", "andi", "ori", "xori", "minsi", "maxui"]
         compare, predicates = "cmpi", INTEGER_PREDICATES
@@ -107,7 +116,7 @@ def test_arith_ops(name):
     ops += [(f"arith.{op} %a : <{name}> to <{to}>", to) for op, to in casts.items()]
     ops += [(f"arith.{compare} {each}, %a, %b : <{name}>", "i1") for each in predicates]
     ops += [(f"arith.select %r{len(ops) - 2}, %a, %c : <{name}>", name)]
-    agreed(mapping(name, ops, "loop"), *(each[::5] for each in operands(name)))
+    agreed(mapping(name, ops, "loop"), *(each[::5] for each in operands(name)), backends=[backend])
 
 
 @on_every_backend
@@ -151,11 +160,12 @@ def on_vectors(name, lanes, ops):
     return "\n".join([*lines, f"return {names} : {', '.join(types)}", "}"])
 
 
-@pytest.mark.parametrize(
-    ("name", "lanes"),
-    [("i1", 5), ("i8", 33), ("i32", 3), ("index", 6), ("bf16", 3), ("f32", 11), ("f64", 2)],
-)
-def test_ops_across_lanes(name, lanes):
+LANES = {"i1": 5, "i8": 33, "i32": 3, "index": 6, "bf16": 3, "f32": 11, "f64": 2}
+
+
+@pytest.mark.parametrize(("name", "backend"), sampled(product(LANES, COMPILED)))
+def test_ops_across_lanes(name, backend):
+    lanes = LANES[name]
     rng = np.random.default_rng(1)
     picks = rng.integers(0, 2 * lanes, lanes + 2).tolist()
     ops = [
@@ -171,8 +181,9 @@ def test_ops_across_lanes(name, lanes):
     ]
     text, (values, _, _) = on_vectors(name, lanes, ops), operands(name)
     for _ in range(30):
-        agreed(text, *rng.choice(values, (2, lanes)))
-        agreed(text, *rng.normal(0, 50, (2, lanes)).astype(np.float32).astype(values.dtype))
+        agreed(text, *rng.choice(values, (2, lanes)), backends=[backend])
+        ordinary = rng.normal(0, 50, (2, lanes)).astype(np.float32).astype(values.dtype)
+        agreed(text, *ordinary, backends=[backend])
 
 
 @pytest.mark.parametrize("lanes", [2, 6, 32, 50, 98])

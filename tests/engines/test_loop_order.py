@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from sampling import seeds
 from support import (
     COMPILED,
     agreed,
@@ -285,7 +286,7 @@ class RandomLoops:
         return self._define(f"det.{pick(['addi', 'addi', 'subi'])} {scaled}, {offset} : index")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(16, full=40))
 def test_random_loops(seed):
     loops, rng = RandomLoops(seed), np.random.default_rng(seed)
     for length, rows, m, n in ((200, 40, 3, 19), (21, 4, 2, 21), (13, 2, 4, 17), (30, 30, 1, 8)):

@@ -112,4 +112,4 @@ def test_ternary_weights(backend):
 @pytest.mark.parametrize("rows", [1, 5])
 def test_the_oracle_finds_no_race(rows):
     _, (a, b), *_ = operand_pairs(("mxint8", "mxint8"), rows, 8, 3)
-    assert_same_bits(mx.matmul(a, b, backend=MAPPED_ORACLE), mx.matmul(a, b))
+    assert_same_bits(mx.matmul(a, b, backend=MAPPED_ORACLE), mx.matmul(a, b, backend="oracle"))

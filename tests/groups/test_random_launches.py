@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from sampling import seeds
 from support import agreed
 from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, ModuleOp, i32
@@ -90,7 +91,7 @@ def random_launch(seed):
     return print_module(ModuleOp([function]))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(4, full=10))
 def test_inlining_changes_no_outcome(seed):
     text = random_launch(seed)
     module = parse_module(text, "test.mlir")

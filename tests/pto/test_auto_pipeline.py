@@ -9,6 +9,7 @@ import reusing_kernels
 from auto_support import after, assert_same_run, checked, ops_of, places_of, tile_ops, timeline
 from machine_kernels import kernel
 from pto_support import EXAMPLES, kernel_of
+from sampling import seeds
 from support import assert_same_bits
 
 from t81 import arrays as mx
@@ -156,7 +157,7 @@ def test_an_mx_function_becomes_a_kernel_with_its_bits():
     assert_same_bits(y, mx.matmul(x, w.T, backend="oracle"))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(4, full=12))
 @pytest.mark.parametrize("generator", [pto_random, reusing_kernels])
 def test_random_kernels_keep_their_bits(generator, seed):
     options = {"addresses": seed % 2 == 0} if generator is pto_random else {}

@@ -1,10 +1,9 @@
 """Compiled vector ops against the oracle, on a sample of `vector_cases` that leaves nothing out."""
 
-import random
-
 import numpy as np
 import pytest
 from pto_support import agreed_fault, run
+from sampling import covering
 
 from t81.dialects.pto import OPS, TileOp
 from t81.dialects.pto.effects import WITHOUT_EFFECT
@@ -38,17 +37,6 @@ def traits(case):
     return found | {(op, rest[0][0].replace("b", "f"))} if case.write is pointwise else found
 
 
-def sample(cases):
-    """Few cases that have all the traits between them."""
-    left = [(case, traits(case)) for case in random.Random(0).sample(cases, len(cases))]
-    chosen = []
-    while left:
-        case, covered = max(left, key=lambda pair: len(pair[1]))
-        chosen.append(case)
-        left = [(each, rest) for each, found in left if (rest := found - covered)]
-    return chosen
-
-
 def differences(kernel, backends):
     """The cases whose bytes, or those around them, are not the oracle's."""
     kernel.enclose()
@@ -76,7 +64,8 @@ def test_every_tile_op_has_a_lowering():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family(family):
-    check(sample([case for op in CASES if OPS[op].family == family for case in CASES[op]]))
+    cases = [case for op in CASES if OPS[op].family == family for case in CASES[op]]
+    check(covering(cases, traits))
 
 
 def test_orders_of_sums():

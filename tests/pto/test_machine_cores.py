@@ -1,17 +1,20 @@
 """Kernels whose cores cooperate, and the ops of the scalar unit, on both engines."""
 
+from itertools import product
 from threading import Event
 
 import numpy as np
 import pytest
 from machine_kernels import ACC, NZ, assert_fails, kernel, launch, ramp, result
+from sampling import sampled
 
 from t81.dialects.diagnostics import Fault
 from t81.dialects.pto.program import prepare
 from t81.dialects.source.parser import parse_module
 from t81.interpreter.pto.oracle import run_program
 
-on_both_targets = pytest.mark.parametrize("target", ["a2a3", "a5"])
+TARGETS = "a2a3", "a5"
+on_both_targets = pytest.mark.parametrize("target", TARGETS)
 BLOCK = "%block64 = pto.get_block_idx\n %block = arith.index_cast %block64 : i64 to index\n"
 SUB = "%sub64 = pto.get_subblock_idx\n %sub = arith.index_cast %sub64 : i64 to index\n"
 ON_CUBE = f"""
@@ -65,8 +68,7 @@ def storing_vector(split, uses="tstore %entry -> %out\n FREE", **options):
         }}"""
 
 
-@on_both_targets
-@pytest.mark.parametrize("split", [0, 1, 2])
+@pytest.mark.parametrize(("target", "split"), sampled(product(TARGETS, [0, 1, 2])))
 def test_entries_pass_through_a_ring_shorter_than_their_number(target, split):
     text = kernel(storing_vector(split), squaring_cube(split), target)
     assert np.array_equal(result(text, SMALL, n=64), squares())

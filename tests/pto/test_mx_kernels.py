@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from sampling import sampled
 from support import assert_same_bits, awkward_floats, from_bits, random_bits, random_mx
 from xdsl.context import Context
 
@@ -20,13 +21,21 @@ from t81.runtime import Fault, MXArray, compile
 
 E4M3, E5M2, FP4 = "mxfp8_e4m3", "mxfp8_e5m2", "mxfp4"
 DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": bfloat16}
-on_both_engines = pytest.mark.parametrize("backend", ["oracle", "cpu"])
+ENGINES = "oracle", "cpu"
+on_both_engines = pytest.mark.parametrize("backend", ENGINES)
+
+
+def on_either_engine(names, cases):
+    return pytest.mark.parametrize(
+        ("backend", *names), sampled((backend, *case) for backend in ENGINES for case in cases)
+    )
 
 
 def spelled(shape, element):
     return "".join(f"{size}x" for size in shape) + element
 
 
+@cache
 def converted(text):
     module = parse_module(text, "program.mlir")
     ConvertMXToPTO().apply(Context(), module)
@@ -97,8 +106,7 @@ def test_products_of_dynamic_shape(backend, formats):
         check_matmul(backend, *sides(rng, formats, (rows, depth), (depth, columns)))
 
 
-@on_both_engines
-@pytest.mark.parametrize(
+@on_either_engine(
     ("formats", "left", "right"),
     [
         ((E5M2, E4M3), (16, 512), (512, 32)),
@@ -112,11 +120,10 @@ def test_products_of_static_shape(backend, formats, left, right):
     check_matmul(backend, a, b, (left, right), blocks=2)
 
 
-@on_both_engines
-def test_any_number_of_blocks_shares_a_batch(backend):
+@on_either_engine(["blocks"], [[3], [11]])
+def test_any_number_of_blocks_shares_a_batch(backend, blocks):
     a, b = sides(np.random.default_rng(2), (E4M3, E4M3), (2, 2, 130, 40), (2, 2, 40, 3))
-    for blocks in (3, 11):
-        check_matmul(backend, a, b, (("?", 2, "?", 40), (2, "?", "?", 3)), blocks)
+    check_matmul(backend, a, b, (("?", 2, "?", 40), (2, "?", "?", 3)), blocks)
 
 
 @on_both_engines
@@ -169,8 +176,7 @@ def test_transposes_and_several_results(backend):
     assert_same_bits(arguments["result1"], mx.matmul(arrays["x"], arrays["w"].T))
 
 
-@on_both_engines
-@pytest.mark.parametrize(
+@on_either_engine(
     ("element", "format", "rule"),
     [("f32", E4M3, "floor"), ("bf16", FP4, "floor"), ("f16", E4M3, "rceil")],
 )
@@ -185,8 +191,7 @@ def test_quantizing_rows_of_dynamic_shape(backend, element, format, rule):
     check_quantize(backend, x, format, rule)
 
 
-@on_both_engines
-@pytest.mark.parametrize(
+@on_either_engine(
     ("element", "format", "shape", "axis", "declared"),
     [
         ("f32", E4M3, (2, 1030, 11), 1, "???"),
@@ -200,8 +205,14 @@ def test_quantizing_along_any_axis(backend, element, format, shape, axis, declar
     check_quantize(backend, x, format, axis=axis, declared=declared, blocks=3)
 
 
-@pytest.mark.parametrize(("format", "rule"), [(E4M3, "rceil"), (FP4, "floor")])
-@pytest.mark.parametrize("element", ["f16", "bf16"])
+@pytest.mark.parametrize(
+    ("element", "format", "rule"),
+    sampled(
+        (element, *recipe)
+        for element in ("f16", "bf16")
+        for recipe in [(E4M3, "rceil"), (FP4, "floor")]
+    ),
+)
 def test_every_largest_magnitude_of_16_bits(element, format, rule):
     rng, largest = np.random.default_rng(8), np.arange(1 << 15)[:, None]
     smaller = np.maximum(largest - rng.integers(0, 1 << 11, (len(largest), 31)), 0)

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 from pto_random import arguments, random_kernel, sync_lines, without_lines
+from sampling import seeds
 from sync_support import (
     count_sync,
     inserted,
@@ -27,7 +28,7 @@ def _launches(seed, count=4):
     return [arguments(count * seed + each) for each in range(count)]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(4, full=10))
 def test_inserted_sync_is_enough_and_none_of_it_can_go(seed):
     module = parsed(synchronized(random_kernel(seed, size=10), _launches(seed)))
     removable, total = removable_sync(module)
@@ -35,7 +36,7 @@ def test_inserted_sync_is_enough_and_none_of_it_can_go(seed):
     assert count_sync(module).early_drains == 0
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(4, full=10))
 def test_inserted_sync_is_enough_whatever_the_arithmetic(seed):
     synchronized(tangled_kernel(seed, size=5), _launches(seed))
 

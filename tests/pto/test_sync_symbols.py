@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from sampling import seeds
 from sync_support import outcomes, parsed
 
 from t81.passes.pto_sync import defined_functions, traces
@@ -69,7 +70,7 @@ def _program(rng):
     return "\n".join([head, *lines, "}", "return }"])
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(8, full=20))
 def test_each_symbol_is_exact_and_within_its_bounds(seed):
     text = _program(rng := random.Random(seed))
     (function,) = defined_functions(parsed(text))
