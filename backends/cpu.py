@@ -37,9 +37,11 @@ def _target_machine(target: Target) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     binding.initialize_native_asmparser()
+    # Tuned for Intel, LLVM splits vpdpwssd to shorten a chain, but a register tile has many chains.
+    features = (*target.features, *["fast-dpwssd"] * target.is_x86)
     return binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu,
-        features=",".join(f"+{feature}" for feature in target.features),
+        features=",".join(f"+{feature}" for feature in features),
         opt=2,
         reloc="pic",
         codemodel="small",
