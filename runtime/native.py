@@ -84,12 +84,14 @@ def _compile(source: Source, toolchain: Toolchain, overlapping: bool) -> Compile
 
     from ..dialects.entry import holds_pto
     from ..passes.dependence import ARGUMENTS_MAY_OVERLAP
+    from ..passes.keeping import KEEPS_ONLY_FROZEN
     from .frontend import isolate_entry, parse, signature_of
 
     if holds_pto(module := parse(source)):
         return _compile_kernel(module, source, toolchain, overlapping)
     function = isolate_entry(module, source)
     signature = signature_of(function)
+    function.attributes[KEEPS_ONLY_FROZEN] = UnitAttr()
     if overlapping:
         function.attributes[ARGUMENTS_MAY_OVERLAP] = UnitAttr()
     return Compiled(signature, toolchain.build(module, signature.name))

@@ -4,12 +4,13 @@ from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, f32
+from xdsl.ir import SSAValue
 
 from ...dialects import det
 from ...dialects.storage import shape_of
 from ..builder import Builder, replace
 from ..exact import flushed
-from ..keeping import keepable_arguments
+from ..keeping import keepable_origin, keeps_only_frozen
 from ..machine import Machine
 from ..machine_pass import MachinePass
 from ..overwriting import overwritten
@@ -37,9 +38,9 @@ class DetTileAndPack(MachinePass):
 
     `i32x2` gets a second nest in f64, for operands in which a sample finds many residues.
 
-    Without scales, a product of at most eight columns reads its left side once, where it lies, and
-    one of at most eight rows so reads a plain right side. With scales, a tall product whose type
-    has at most 12 columns is computed as its transpose.
+    Without scales, a product of at most eight columns reads its left side once, where it lies.
+    One of at most eight rows does the same with a plain right side that is not kept. With scales,
+    a tall product whose type has at most 12 columns is computed as its transpose.
 
     A `fuse` or `wrap` whose result is one static matrix of at most 64 by 32 needs none of this,
     and becomes a register tile that reads the operands where they lie.
@@ -54,7 +55,7 @@ class DetTileAndPack(MachinePass):
             elif each.rhs.scale and each.start is None and is_tall(*_static_sizes(each)):
                 replace(each, [_contract_transposed(each, self.machine)])
             else:
-                replace(each, [_contract(each, self.machine)])
+                replace(each, [_contract(each, self.machine, keepable_origin(each))])
 
 
 def _static_sizes(op: det.ContractOp) -> list[int | None]:
@@ -72,38 +73,41 @@ def _contract_transposed(op: det.ContractOp, machine: Machine) -> Value:
     result = overwritten(b.alloc_as(op.result.type, (batches, rows, columns)))
     with b.parallel(batches, rows, columns) as (batch, row, column):
         b.store(b.load(swapped, batch, column, row), result, batch, row, column)
-    assert isinstance(swapped.ssa.owner, det.ContractOp)
-    replace(swapped.ssa.owner, [_contract(swapped.ssa.owner, machine)])
+    transposed = swapped.ssa.owner
+    assert isinstance(transposed, det.ContractOp)
+    # Its right side is no weight, so only a launcher that knows it to be frozen may keep it.
+    origin = keepable_origin(transposed) if keeps_only_frozen(op) else None
+    replace(transposed, [_contract(transposed, machine, origin)])
     return result
 
 
-def _contract(op: det.ContractOp, machine: Machine) -> Value:
+def _contract(op: det.ContractOp, machine: Machine, origin: SSAValue | None) -> Value:
     b, arithmetic = Builder(op), arithmetic_for(op, machine)
     batches, columns, blocks = grid_of(b, arithmetic)
     rows = checked_sizes(b, op, arithmetic.block_size)[1]
     result = overwritten(b.alloc_as(op.result.type, (batches, rows, columns)))
-    # A plain matrix can change between calls, so there is nothing to keep of it.
-    pack = partial(Nest, op, arithmetic, rows, result)
-    kept = None if op.rhs.is_plain else pack(keepable_arguments(op))
+    pack = partial(Nest, op, arithmetic, rows, result, origin)
+    # A `det.keep` may not stand in a branch. A plain matrix without one may need no packing.
+    packed = None if op.rhs.is_plain and origin is None else pack()
 
     def in_tiles() -> None:
-        (kept or pack(())).build()
+        (packed or pack()).build()
 
     def in_doubles() -> None:
-        Nest(op, DoubleSums(op, machine), rows, result, ()).build()
+        Nest(op, DoubleSums(op, machine), rows, result, None).build()
 
-    def unless_few_rows() -> None:
+    def by_columns() -> None:
         b.branch(columns <= FEW_LINES, partial(contract_few_columns, op, machine, result), in_tiles)
 
     # An empty result may have 2⁴⁰ rows.
     with b.loop(batches.min(rows).min(columns).min(1)):
         if op.start is not None:
             _copy_start(op, result, blocks)
-        if op.rhs.is_plain:
+        if packed is None:
             few_rows = partial(contract_few_rows, op, machine, result)
-            b.branch(rows <= FEW_LINES, few_rows, unless_few_rows)
+            b.branch(rows <= FEW_LINES, few_rows, by_columns)
         elif op.rhs.scale is None:
-            unless_few_rows()
+            by_columns()
         elif isinstance(arithmetic, SplitSums):
             b.branch(has_dense_residues(b, op), in_doubles, in_tiles)
         else:

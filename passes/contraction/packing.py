@@ -191,15 +191,9 @@ def pack_lhs(
     return Strips(slots, demands, marks)
 
 
-def pack_rhs(
-    b: Builder, arithmetic: Arithmetic, width: int, keepable: Sequence[SSAValue]
-) -> Panels:
-    """Packs the right side, in a `det.keep` if it comes straight from a `keepable` tensor."""
-    buffers = [each for each in (arithmetic.rhs.codes, arithmetic.rhs.scales) if each is not None]
-    for argument in keepable:
-        if all(det.derivation(each, argument) for each in buffers):
-            return Panels(*keep(b, argument, partial(_interleave, b, arithmetic, width)))
-    return Panels(*_interleave(b, arithmetic, width))
+def pack_rhs(b: Builder, arithmetic: Arithmetic, width: int, kept_for: SSAValue | None) -> Panels:
+    pack = partial(_interleave, b, arithmetic, width)
+    return Panels(*(pack() if kept_for is None else keep(b, kept_for, pack)))
 
 
 def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:

@@ -49,7 +49,7 @@ class Nest:
         arithmetic: Arithmetic,
         rows: Value,
         result: Value,
-        keepable: Sequence[SSAValue],
+        kept_for: SSAValue | None,
     ) -> None:
         self.op, self.b, self.rows, self.result = op, result.builder, rows, result
         self.arithmetic, machine = arithmetic, arithmetic.machine
@@ -66,7 +66,9 @@ class Nest:
         self.slab_rows = max(_SLAB_BYTES // task_bytes, 1) * self.task_strips * self.height
 
         self.batches, self.columns, self.blocks = grid_of(self.b, arithmetic)
-        self.panels = pack_rhs(self.b, arithmetic, self.panel_width, keepable)
+        self.panels = pack_rhs(self.b, arithmetic, self.panel_width, kept_for)
+        # Few rows never get here with a plain matrix that is not kept.
+        self.streams = kept_for is not None or not op.rhs.is_plain
 
     def build(self) -> None:
         b = self.b
@@ -97,11 +99,11 @@ class Nest:
             task = _Task(slab, first_strip, strips, first_panel, panels, sums)
             resumes = b.constant(1, i1) if self.op.start is not None else slab.first_block > 0
             b.branch(resumes, partial(self._copy_sums, task, inward=True))
-            if self.op.rhs.is_plain:
-                self._stage(task)
-            else:
+            if self.streams:
                 has_few_rows = self.rows <= min(_FEW_ROWS, self.height)
                 b.branch(has_few_rows, partial(self._stream, task), partial(self._stage, task))
+            else:
+                self._stage(task)
             self._copy_sums(task, inward=False)
 
     def _copy_sums(self, task: _Task, *, inward: bool) -> None:

@@ -319,7 +319,7 @@ def edge_values(element):
     sampled(
         [("i1", 3), ("i8", 4), ("i16", None), ("i64", 3), ("f32", 4), ("f64", None)],
         lambda case: {"float" if "f" in case[0] else "integer", "vector" if case[1] else "scalar"},
-        always=[("i8", 4), ("i64", 3)],
+        always=[("i8", 4), ("i64", 3), ("f32", 4)],
     ),
 )
 def test_lanewise_ops(name, lanes):

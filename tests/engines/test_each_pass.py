@@ -16,6 +16,7 @@ from t81.dialects.source.printer import print_module
 from t81.dialects.source.verifier import verify_module
 from t81.passes.machine import Machine
 from t81.passes.pipelines import cpu_passes
+from t81.runtime.conformance.corpus.det.contractions import contraction
 
 MACHINES = {
     128: Machine(),
@@ -148,3 +149,10 @@ AVX512 = ("avx2", "avx512bw", "avx512f", "avx512vl", "f16c", "fma", "ssse3")
 @pytest.mark.parametrize("name", ["round_trip", "integer_matmul"])
 def test_other_processors_reach_assembly(name, target, register):
     assert register in emit_assembly(parse_module(program(name)[0], "test.mlir"), target)
+
+
+def test_word_sums_take_one_instruction_with_vnni():
+    target = Target("x86_64-unknown-linux-gnu", "x86-64", (*AVX512, "avx512vnni"), "emeraldrapids")
+    text = contraction("wrap", 4, "i8", "i8", "i32", sizes=(1, 24, 64))
+    assembly = emit_assembly(parse_module(text, "test.mlir"), target)
+    assert assembly.count("vpdpwssd") > assembly.count("vpmaddwd")

@@ -6,6 +6,7 @@
 
 !lhs = !mx.tensor<?x32xmxint8, axis = 1>
 !rhs = !mx.tensor<32x13xmxfp4, axis = 0>
+!column = !mx.tensor<32x1xmxfp4, axis = 0>
 
 // CHECK-LABEL: @main
 
@@ -40,11 +41,19 @@ func.func @main(%a: !lhs, %b: !rhs) -> tensor<?x13xf32> {
   func.return %c : tensor<?x13xf32>
 }
 
-// A tall product is computed as its transpose, so it is the left side that may be kept.
-// CHECK-LABEL: @tall
+// A tall product is computed as its transpose. Its left side is kept only if it cannot change.
+// CHECK-LABEL: @tall(
+// CHECK-NOT: det.keep
+func.func @tall(%a: !lhs, %b: !column) -> tensor<?x1xf32> {
+  %c = mx.matmul %a, %b : !lhs, !column -> tensor<?x1xf32>
+  func.return %c : tensor<?x1xf32>
+}
+
+// CHECK-LABEL: @tall_and_frozen
 // CHECK: det.keep %a
-func.func @tall(%a: !lhs, %b: !mx.tensor<32x1xmxfp4, axis = 0>) -> tensor<?x1xf32> {
-  %c = mx.matmul %a, %b : !lhs, !mx.tensor<32x1xmxfp4, axis = 0> -> tensor<?x1xf32>
+func.func @tall_and_frozen(%a: !lhs, %b: !column) -> tensor<?x1xf32>
+    attributes {det.keeps_only_frozen} {
+  %c = mx.matmul %a, %b : !lhs, !column -> tensor<?x1xf32>
   func.return %c : tensor<?x1xf32>
 }
 
