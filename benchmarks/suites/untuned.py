@@ -22,7 +22,9 @@ _SHAPES = (
     (16, 65536, 16),
     (32, 128, 128, 128),
     (1024, 8, 64, 8),
+    (10240, 10240, 10240),
 )
+_THIN = ((1, 4096, 4096), (8, 4096, 4096), (4096, 4096, 1))
 _PAIRS = (
     ("nvfp4", "nvfp4"),
     ("mxfp4", "mxint8"),
@@ -103,11 +105,16 @@ CASES = [
     *(
         _plain(dtype, shape, transposed=transposed)
         for dtype in (np.int8, bfloat16)
-        for shape, transposed in (((1, 4096, 4096), False), ((4096, 4096, 1), False), (_CUBE, True))
+        for shape, transposed in (
+            *((each, False) for each in _THIN),
+            (_THIN[0], True),
+            (_CUBE, True),
+        )
     ),
     conversion("quantize", quantizing, "nvfp4"),
     conversion("quantize", quantizing, "mxfp4", shape=(4099, 4001)),
     conversion("quantize", quantizing, "mxfp4", shape=(524288, 32)),
+    conversion("quantize", quantizing, "mxfp4", shape=(40960, 4096)),
     conversion("quantize", quantizing, "mxfp4", "axis 0", axis=0),
     conversion("quantize", quantizing, "mxfp4", "axis 0", shape=(1864135, 9), axis=0),
     conversion("quantize", quantizing, "mxfp4", shape=(419430, 40)),
@@ -115,5 +122,6 @@ CASES = [
     conversion("quantize", quantizing, "mxfp4", "rceil", scale_rule="rceil"),
     conversion("quantize", quantizing, "mxfp4", "stochastic", rounding="stochastic", seed=1),
     conversion("dequantize", dequantizing, "nvfp4"),
+    conversion("dequantize", dequantizing, "mxfp4", shape=(40960, 4096)),
     conversion("dequantize", dequantizing, "mxfp4", "axis 0", axis=0),
 ]
