@@ -13,6 +13,8 @@ _HEAVY = 8
 _MOST_IN_BLOCK = 2048
 _MOST_IN_NEST = 16384
 _PART = 1024
+# Cut, a loop's body runs at half the speed, so it may be this many times as long.
+_LOOP_ALLOWANCE = 4
 
 Part = list[Operation]
 
@@ -31,7 +33,8 @@ def find_cuts(module: ModuleOp) -> dict[Block, list[Part]]:
             parts[total // _PART].append(op)
             own += (weight := 1 if _is_arithmetic(op) else _HEAVY)
             total += weight + weigh_inside(op)
-        if own <= _MOST_IN_BLOCK and total <= _MOST_IN_NEST:
+        is_loop = isinstance(block.parent_op(), det.ForOp | det.ParallelOp)
+        if own <= _MOST_IN_BLOCK * (_LOOP_ALLOWANCE if is_loop else 1) and total <= _MOST_IN_NEST:
             return total
         cuts[block] = list(parts.values())
         return _HEAVY * len(parts)

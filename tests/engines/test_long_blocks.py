@@ -62,6 +62,16 @@ def test_the_largest_matmul_keeps_its_loops_whole():
     assert not cuts.find_cuts(module)
 
 
+@pytest.mark.parametrize(("loads", "is_cut"), [(400, False), (1100, True)])
+def test_a_loop_stays_whole_for_a_stencil_of_20_by_20(loads, is_cut):
+    body = "".join(f"%v{n} = det.load %x[%i] : memref<?xf32>\n" for n in range(loads))
+    text = f"""func.func @main(%x: memref<?xf32>, %n: index) {{
+      det.parallel %i < %n {{ {body} }}
+      return
+    }}"""
+    assert bool(cuts.find_cuts(parse_module(text, "test.mlir"))) == is_cut
+
+
 # Buffers that are borrowed, carried, returned, small enough for the stack or never used.
 HANDED_ON = """
 func.func @main(%n: index, %inner: index, %outer: index, %given: memref<?xi64>)
