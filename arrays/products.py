@@ -28,6 +28,11 @@ class Product(NamedTuple):
     arguments: dict[str, str]
 
 
+def _expect_pairing(formats: tuple[str, str], accumulate: str) -> None:
+    if needed := pairing_conflict(BLOCK_FORMATS[formats[0]], BLOCK_FORMATS[formats[1]], accumulate):
+        raise Fault("shape", f"expected {needed}, found {' and '.join(formats)}")
+
+
 def mx_product(
     formats: tuple[str, str], ranks: tuple[int, int], accumulate: str, profile: str | None
 ) -> Product:
@@ -37,8 +42,7 @@ def mx_product(
         check_choice("a profile", ACE_PROFILES, profile)
         check_choice("an accumulation with profiles", ["ace"], accumulate)
         options += f', profile = "{profile}"'
-    if needed := pairing_conflict(BLOCK_FORMATS[formats[0]], BLOCK_FORMATS[formats[1]], accumulate):
-        raise Fault("shape", f"expected {needed}, found {' and '.join(formats)}")
+    _expect_pairing(formats, accumulate)
     lhs = mx_type(ranks[0], formats[0], ranks[0] - 1)
     rhs = mx_type(ranks[1], formats[1], ranks[1] - 2)
     line = f"%c = mx.matmul %a, %b {{{options}}} : {lhs}, {rhs} -> {tensor_type(ranks[0], 'f32')}"
@@ -92,6 +96,7 @@ def matmul(
     lhs, rhs, shape = folded_shapes(a_shape, b_shape)
     transposes = len(rhs) == 2 and is_tall(lhs[0], rhs[1]) and profile != "sde"
     if transposes and not (is_on_device(a.stored) or is_on_device(b.stored)):
+        _expect_pairing((a.format, b.format), accumulate)
         engine = _matmul(backend, (b.format, a.format), 2, accumulate, profile)
         sides = [Stored(rhs[::-1], b_parts), Stored(lhs[::-1], a_parts)]
         (product,) = engine.run(sides, thread_count(threads))

@@ -23,7 +23,7 @@ from .packing import checked_sizes, grid_of
 from .residues import SplitSums
 from .sampling import has_dense_residues
 from .small import contract_small, is_small
-from .thin import FEW_LINES, contract_few_columns, contract_few_rows
+from .thin import FEW_LINES, contract_few_columns, contract_few_rows, has_few_columns
 from .tiling import Nest
 
 
@@ -38,9 +38,10 @@ class DetTileAndPack(MachinePass):
 
     `i32x2` gets a second nest in f64, for operands in which a sample finds many residues.
 
-    Without scales, a product of at most eight columns reads its left side once, where it lies.
-    One of at most eight rows does the same with a plain right side that is not kept. With scales,
-    a tall product whose type has at most 12 columns is computed as its transpose.
+    Without scales, a tall product of at most eight columns reads its left side once, where it
+    lies. One of at most eight rows does the same with a plain right side that is not kept. With
+    scales, a product whose type has at most 12 columns is computed as its transpose, unless the
+    type has fewer than 64 rows.
 
     A `fuse` or `wrap` whose result is one static matrix of at most 64 by 32 needs none of this,
     and becomes a register tile that reads the operands where they lie.
@@ -97,7 +98,8 @@ def _contract(op: det.ContractOp, machine: Machine, origin: SSAValue | None) -> 
         Nest(op, DoubleSums(op, machine), rows, result, None).build()
 
     def by_columns() -> None:
-        b.branch(columns <= FEW_LINES, partial(contract_few_columns, op, machine, result), in_tiles)
+        few_columns = partial(contract_few_columns, op, machine, result)
+        b.branch(has_few_columns(op, rows, columns), few_columns, in_tiles)
 
     # An empty result may have 2⁴⁰ rows.
     with b.loop(batches.min(rows).min(columns).min(1)):

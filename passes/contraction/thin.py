@@ -13,6 +13,7 @@ from ...dialects import det
 from ...dialects.formats import I2, I8
 from ..builder import Index
 from ..machine import Machine
+from ..shuffles import interleaved
 from ..value import Value
 from .arithmetic import Arithmetic, RhsReader, Site, settled
 from .choice import arithmetic_for
@@ -21,6 +22,20 @@ from .words import words_of_lines, words_of_rows
 
 FEW_LINES = 8
 _TASK_COLUMNS = 2048
+_ROWS_FOR_A_COLUMN = 3
+_TERNARY_ROWS = 32
+_RUN_BYTES = 16
+
+
+def has_few_columns(op: det.ContractOp, rows: Value, columns: Value) -> Value:
+    """The columns are first copied into rows, which only enough rows repay."""
+    are_few = columns <= FEW_LINES
+    least = _TERNARY_ROWS if op.rhs.element is I2 else FEW_LINES + 1
+    repays = rows >= (columns * _ROWS_FOR_A_COLUMN).max(least)
+    # `&` does not fold, and a static shape should get only the loops that it takes.
+    if are_few.known is None:
+        return are_few & repays
+    return repays if are_few.known else are_few
 
 
 def contract_few_rows(op: det.ContractOp, machine: Machine, result: Value) -> None:
@@ -46,13 +61,16 @@ def _columns_as_rows(op: det.ContractOp, result: Value) -> Value:
     (batches, _, columns), rhs = b.shape(result), Value(b, op.rhs.codes)
     depth = b.dim(Value(b, op.lhs.codes), 2)
     rows = b.alloc(rhs.element, [batches, columns, depth])
-    with b.loop(batches) as batch, b.loop(columns) as column, b.loop(depth) as k:
+    with b.loop(batches) as batch, b.loop(columns) as column:
         if op.rhs.element is I2:
-            below = (6 - k % 4 * 2).cast("index_cast", rhs.element) & 7
-            element = b.load(rhs, batch, column, k // 4).apply("shli", below).apply("shrsi", 6)
+            with b.loop(depth.ceil_div(4 * _RUN_BYTES)) as run:
+                start = run * _RUN_BYTES
+                packed = b.load(rhs, batch, column, start, lanes=_RUN_BYTES, clip=True)
+                elements = [(packed << above).apply("shrsi", 6) for above in (6, 4, 2, 0)]
+                b.store(interleaved(elements), rows, batch, column, start * 4, clip=True)
         else:
-            element = b.load(rhs, batch, k, column)
-        b.store(element, rows, batch, column, k)
+            with b.loop(depth) as k:
+                b.store(b.load(rhs, batch, k, column), rows, batch, column, k)
     return rows
 
 

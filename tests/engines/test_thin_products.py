@@ -1,15 +1,17 @@
 """Products of few rows or few columns, which take other loops than large ones."""
 
+import re
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
-from support import agreed, assert_same_bits, awkward_floats, random_bits, random_mx
+from support import agreed, assert_same_bits, awkward_floats, lowered, random_bits, random_mx
 
-from t81.arrays import ace, trit
+from t81.arrays import Fault, ace, matmul, trit
 from t81.runtime.conformance.corpus.det.contractions import arguments, contraction
 
 # M, K and N, on both sides of eight lines, of a panel and of a task.
-SHAPES = [(1, 70, 2081), (8, 33, 65), (9, 33, 9), (9, 1, 8), (131, 67, 1), (65, 0, 3), (0, 5, 3)]
+SHAPES = [(1, 70, 2081), (8, 33, 65), (9, 33, 9), (32, 1, 8), (131, 67, 1), (65, 0, 3), (0, 5, 3)]
 
 
 @pytest.mark.parametrize("order", ["CC", "CF", "FC", "FF"])
@@ -30,6 +32,20 @@ def test_ternary_columns_give_numpys_product():
         a = random_bits(rng, (rows, depth), np.int8)
         w = rng.integers(-1, 2, (columns, depth), np.int8)
         assert_same_bits(trit.matmul(a, trit.pack(w).T), a.astype(np.int32) @ w.T)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "is_taken_apart"), [(1, 1, False), (31, 3, False), (32, 8, True)]
+)
+def test_a_ternary_weight_is_taken_apart_only_for_many_rows(rows, columns, is_taken_apart):
+    sides = f"memref<2x{rows}x?xi8>", f"memref<2x{columns}x?xi8>"
+    result = f"memref<2x{rows}x{columns}xi32>"
+    text = f"""
+    func.func @main(%a: {sides[0]}, %b: {sides[1]}) -> {result} {{
+      %c = det.contract wrap 4 (i8, i2) %a, %b : {", ".join(sides)} to {result}
+      return %c : {result}
+    }}"""
+    assert bool(re.search(r"det\.store .* memref<[^>]*xi8>", lowered(text))) == is_taken_apart
 
 
 @pytest.mark.parametrize("spoiled", [0, 0.002, 1])
@@ -71,3 +87,11 @@ def test_a_tall_product_of_block_formats():
     for rows, depth, other_depth in ((70, 65, 65), (1, 32, 32), (0, 8, 8), (4, 0, 0), (4, 8, 9)):
         a, b = random_mx(rng, "mxint8", (rows, depth)), random_mx(rng, "mxfp4", (3, other_depth))
         agreed(text, a, b.T, backends=["cpu"])
+
+
+def test_a_tall_product_names_formats_that_do_not_pair_in_the_callers_order():
+    rng = np.random.default_rng(5)
+    a, b = random_mx(rng, "mxfp4", (70, 32)), random_mx(rng, "nvfp4", (2, 32)).T
+    for multiply in (matmul, ace.matmul):
+        with pytest.raises(Fault, match="blocks of 32 on both sides, found mxfp4 and nvfp4"):
+            multiply(a, b)
