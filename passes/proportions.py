@@ -1,6 +1,8 @@
 """When a product of block formats is better computed as its transpose. This imports no xDSL."""
 
 _FEW_COLUMNS, _MANY_ROWS = 12, 64
+_VERY_FEW_COLUMNS = 3
+"""So few cost little more as rows, even if the product turns out to have only one."""
 
 
 def is_tall(rows: int | None, columns: int | None) -> bool:
@@ -8,4 +10,6 @@ def is_tall(rows: int | None, columns: int | None) -> bool:
 
     `None` is a size that is not known yet.
     """
-    return columns is not None and columns <= _FEW_COLUMNS and (rows is None or rows >= _MANY_ROWS)
+    if columns is None or rows is None:
+        return columns is not None and columns <= _VERY_FEW_COLUMNS
+    return columns <= _FEW_COLUMNS and rows >= _MANY_ROWS

@@ -40,8 +40,8 @@ class DetTileAndPack(MachinePass):
 
     Without scales, a tall product of at most eight columns reads its left side once, where it
     lies. One of at most eight rows does the same with a plain right side that is not kept. With
-    scales, a product whose type has at most 12 columns is computed as its transpose, unless the
-    type has fewer than 64 rows.
+    scales, a product is computed as its transpose if its type has at most 12 columns and at least
+    64 rows, or at most three columns and a dynamic number of rows.
 
     A `fuse` or `wrap` whose result is one static matrix of at most 64 by 32 needs none of this,
     and becomes a register tile that reads the operands where they lie.

@@ -21,7 +21,7 @@ from .packing import pack_lhs
 from .words import words_of_lines, words_of_rows
 
 FEW_LINES = 8
-_TASK_COLUMNS = 2048
+_TASK_COLUMNS = 1024
 _ROWS_FOR_A_COLUMN = 3
 _TERNARY_ROWS = 32
 _RUN_BYTES = 16
