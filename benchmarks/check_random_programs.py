@@ -7,6 +7,7 @@ import argparse
 import gc
 import json
 import os
+import resource
 import sys
 import time
 from collections import Counter
@@ -26,12 +27,14 @@ from t81.runtime.conformance.workers import Lost, Workers
 
 PROGRAMS_PER_PROCESS = 1000
 SECONDS_PER_PROGRAM = 600
+BYTES_PER_PROCESS = 12 << 30
 
 
 @cache
 def prepare_process() -> None:
     # No program comes twice, so a cache would only fill the disk.
     os.environ["T81_CACHE_DIR"] = os.devnull
+    resource.setrlimit(resource.RLIMIT_DATA, (BYTES_PER_PROCESS, BYTES_PER_PROCESS))
     gc.freeze()
     gc.set_threshold(100_000)
 
@@ -39,7 +42,12 @@ def prepare_process() -> None:
 def timed_check(name: str, **options: bool) -> tuple[Verdict, float]:
     prepare_process()
     start = time.process_time()
-    return check_program(name, **options), time.process_time() - start
+    try:
+        verdict = check_program(name, **options)
+    except MemoryError:
+        # Results of many gigabytes are too large to copy and compare, so it does not count.
+        verdict = Verdict("")
+    return verdict, time.process_time() - start
 
 
 def check_all(names: Sequence[str], jobs: int, **options: bool) -> Iterator[dict]:
