@@ -11,7 +11,8 @@ import resource
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from itertools import batched
 from pathlib import Path
@@ -27,23 +28,37 @@ from t81.runtime.conformance.workers import Lost, Workers
 
 PROGRAMS_PER_PROCESS = 1000
 SECONDS_PER_PROGRAM = 600
-BYTES_PER_PROCESS = 12 << 30
+BYTES_PER_CHECK = 12 << 30
 
 
 @cache
 def prepare_process() -> None:
     # No program comes twice, so a cache would only fill the disk.
     os.environ["T81_CACHE_DIR"] = os.devnull
-    resource.setrlimit(resource.RLIMIT_DATA, (BYTES_PER_PROCESS, BYTES_PER_PROCESS))
     gc.freeze()
     gc.set_threshold(100_000)
+
+
+@contextmanager
+def limited_memory() -> Generator[None]:
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (BYTES_PER_CHECK, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 def timed_check(name: str, **options: bool) -> tuple[Verdict, float]:
     prepare_process()
     start = time.process_time()
     try:
-        verdict = check_program(name, **options)
+        with limited_memory():
+            verdict = check_program(name, **options)
+        if "memory fault" in verdict.divergence:
+            # The limit may have refused one side alone a vast buffer that neither touches.
+            verdict = check_program(name, **options)
+            gc.collect()
     except MemoryError:
         # Results of many gigabytes are too large to copy and compare, so it does not count.
         verdict = Verdict("")
