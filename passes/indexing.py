@@ -247,7 +247,7 @@ class Indexing:
             return wanted != found or not all(
                 size.cannot_wrap or any(size in part for part in found) for size in shape
             )
-        return False
+        return not all(size.cannot_wrap for size in shape)
 
 
 def _before_views(buffer: SSAValue) -> SSAValue:
