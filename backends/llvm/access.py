@@ -13,13 +13,14 @@ from ...dialects.storage import shape_of
 from ...passes.indexing import lanes_along
 from ..checks import index_in_bounds
 from .function import FunctionEmitter, Rule
+from .lanes import broadcast
 from .support import call, overloaded
-from .untyped import IRType, IRValue
+from .untyped import IRType, IRValue, ir
 from .values import I1, I8, I32, I64, VOID, Buffer, lane_type, shaped
 
 _MAX_SPLITS = 4
 _CACHE_LINE = 64
-_PREFETCH_DISTANCE = 4096
+_BYTES_AHEAD, _ROWS_AHEAD = 4096, 32
 _READ_INTO_NEAREST_CACHE = I32(0), I32(3), I32(1)
 
 
@@ -29,6 +30,13 @@ class _Term(NamedTuple):
     factor: int
     first_dim: int
     value: SSAValue | None
+
+
+class _Run(NamedTuple):
+    """The lanes of an access that are in bounds."""
+
+    first: IRValue
+    count: IRValue
 
 
 def _summands(index: SSAValue, factor: int, splits: int) -> list[tuple[int, SSAValue | None]]:
@@ -88,6 +96,7 @@ class Access:
         self.is_bool = det.element_of(op.value_type) == i1
         self.element = I8 if self.is_bool else lane_type(det.element_of(op.value_type))
         self.type: IRType = shaped(self.element, det.lanes_of(op.value_type))
+        self.bytes = det.element_bytes(op.value_type) * (det.lanes_of(op.value_type) or 1)
         self.address = _address(f, op, self.element)
         dims = range(len(self.indices))
         self.doubtful = [dim for dim in dims if not f.module.indexing.in_bounds(op, dim)]
@@ -115,8 +124,13 @@ class Access:
                 found = overloaded(self.b, "umax", index, size) if lanes > 1 else index
                 self.f.require(self._fits(dim), self.op, index_in_bounds(dim), size, found)
 
-    def copy_what_fits(self, slot: IRValue, *, outward: bool) -> None:
-        """Between a whole value on the stack and the part of its place that is in the buffer."""
+    def prefetch(self, distance: IRValue) -> None:
+        b = self.b
+        for offset in range(0, self.bytes, _CACHE_LINE):
+            ahead = b.gep(self.address, [b.add(distance, I64(offset))], source_etype=I8)
+            call(b, "llvm.prefetch.p0", VOID, ahead, *_READ_INTO_NEAREST_CACHE)
+
+    def run_that_fits(self) -> _Run:
         b, last = self.b, len(self.indices) - 1
         index, size, lanes = self.indices[last], self.buffer.sizes[last], lanes_along(self.op, last)
         first, end = (
@@ -128,34 +142,55 @@ class Access:
             )
             for edge in (I64(0), size)
         )
-        count = b.select(self.all_fit(range(last)), b.sub(end, first), I64(0))
-        ends = [b.gep(base, [first], source_etype=self.element) for base in (slot, self.address)]
-        size_in_bytes = b.mul(count, I64(det.element_bytes(self.op.value_type)))
-        call(
-            b,
-            "llvm.memcpy.p0.p0.i64",
-            VOID,
-            *(ends[::-1] if outward else ends),
-            size_in_bytes,
-            I1(0),
-        )
+        return _Run(first, b.select(self.all_fit(range(last)), b.sub(end, first), I64(0)))
+
+    def copy(self, run: _Run, target: IRValue, source: IRValue) -> None:
+        """Between a whole value on the stack and its place in the buffer."""
+        b = self.b
+        ends = (b.gep(base, [run.first], source_etype=self.element) for base in (target, source))
+        size = b.mul(run.count, I64(det.element_bytes(self.op.value_type)))
+        call(b, "llvm.memcpy.p0.p0.i64", VOID, *ends, size, I1(0))
+
+    def _lies_in_buffer(self) -> IRValue:
+        """Whether the whole value's bytes are the buffer's, even if they are another row's."""
+        b = self.b
+        offset = b.sub(*(b.ptrtoint(each, I64) for each in (self.address, self.buffer.data)))
+        room = reduce(b.mul, self.buffer.sizes, I64(det.element_bytes(self.op.value_type)))
+        return b.icmp_unsigned("<", offset, overloaded(b, "usub.sat", room, I64(self.bytes - 1)))
+
+    def load_what_fits(self) -> IRValue:
+        """Reading on into the next row is far quicker than reading what was just copied."""
+        b, lanes = self.b, det.lanes_of(self.op.value_type)
+        if lanes is None:
+            return self.type(None)
+        run, slot = self.run_that_fits(), self.f.passing_slot(self.type)
+        is_readable = self._lies_in_buffer()
+        with b.if_then(b.not_(is_readable), likely=False):
+            self.copy(run, slot, self.address)
+        whole = b.load(b.select(is_readable, self.address, slot), typ=self.type, align=1)
+        return b.select(self._mask(run, lanes), whole, self.type(None))
+
+    def _mask(self, run: _Run, lanes: int) -> IRValue:
+        b = self.b
+        counter = ir.IntType(max(8 * self.bytes // lanes, 8 if lanes < 256 else 32))
+        first, count = (broadcast(b, b.trunc(each, counter), lanes) for each in run)
+        numbers = ir.VectorType(counter, lanes)(list(range(lanes)))
+        return b.icmp_unsigned("<", b.sub(numbers, first), count)
 
 
 def _emit_load(f: FunctionEmitter, op: det.LoadOp) -> None:
     access, b = Access(f, op), f.b
-    size = det.element_bytes(op.value_type) * (det.lanes_of(op.value_type) or 1)
-    for offset in range(0, size if op.stream else 0, _CACHE_LINE):
-        ahead = b.gep(access.address, [I64(_PREFETCH_DISTANCE + offset)], source_etype=I8)
-        call(b, "llvm.prefetch.p0", VOID, ahead, *_READ_INTO_NEAREST_CACHE)
+    if op.stream:
+        access.prefetch(I64(_BYTES_AHEAD))
+    if op.descend and op.indices:
+        row_length = access.buffer.sizes[-1]
+        access.prefetch(b.mul(row_length, I64(_ROWS_AHEAD * det.element_bytes(op.value_type))))
     if op.clip and access.doubtful:
         with b.if_else(access.all_fit(access.doubtful), likely=True) as (whole, partial):
             with whole:
                 inside, inside_block = b.load(access.address, typ=access.type, align=1), b.block
             with partial:
-                slot = f.passing_slot(access.type)
-                b.store(access.type(None), slot)
-                access.copy_what_fits(slot, outward=False)
-                clipped, clipped_block = b.load(slot, typ=access.type), b.block
+                clipped, clipped_block = access.load_what_fits(), b.block
         value = b.phi(access.type)
         value.add_incoming(inside, inside_block)
         value.add_incoming(clipped, clipped_block)
@@ -175,7 +210,7 @@ def _emit_store(f: FunctionEmitter, op: det.StoreOp) -> None:
             with partial:
                 slot = f.passing_slot(access.type)
                 b.store(value, slot)
-                access.copy_what_fits(slot, outward=True)
+                access.copy(access.run_that_fits(), access.address, slot)
     else:
         access.check()
         b.store(value, access.address, align=1)

@@ -140,10 +140,13 @@ def shuffle(b: IRBuilder, first: IRValue, second: IRValue, picks: Sequence[int])
     return b.shuffle_vector(first, second, ir.VectorType(I32, len(picks))(list(picks)))
 
 
+def broadcast(b: IRBuilder, scalar: IRValue, lanes: int | None) -> IRValue:
+    single = b.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, I32(0))
+    return b.shuffle_vector(single, single, ir.VectorType(I32, lanes)(None))
+
+
 def _emit_broadcast(f: FunctionEmitter, op: det.BroadcastOp) -> None:
-    single = f.b.insert_element(ir.VectorType(f[op.scalar].type, 1)(None), f[op.scalar], I32(0))
-    zeros = ir.VectorType(I32, det.lanes_of(op.result.type))(None)
-    f[op.result] = f.b.shuffle_vector(single, single, zeros)
+    f[op.result] = broadcast(f.b, f[op.scalar], det.lanes_of(op.result.type))
 
 
 def _emit_extract(f: FunctionEmitter, op: det.ExtractOp) -> None:

@@ -247,7 +247,8 @@ class LoadOp(AccessOp):
     """Reads a scalar, or a vector along the last dimension.
 
     An element outside any dimension is a `bounds` fault; with `clip` it reads as zero bits.
-    `stream` hints that the memory after it will be read soon, and changes no result.
+    Two hints say what will be read soon, and change no result: `stream`, the memory after it, and
+    `descend`, the same columns of the rows further down.
 
     ```mlir
     %element = det.load %matrix[%i, %j] : memref<?x?xf32>
@@ -256,8 +257,9 @@ class LoadOp(AccessOp):
     """
 
     name = "det.load"
-    FLAGS: ClassVar = ("clip", "stream")
+    FLAGS: ClassVar = ("clip", "stream", "descend")
     stream = opt_prop_def(UnitAttr)
+    descend = opt_prop_def(UnitAttr)
     source = operand_def()
     place = var_operand_def()
     result = result_def()

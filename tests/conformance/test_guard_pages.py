@@ -70,7 +70,7 @@ def test_clipped_and_streamed_accesses_at_any_index():
     place = "memref<?x?xi16>, vector<5xi16>"
     text = f"""
     func.func @main(%x: memref<?x?xi16>, %i: index, %j: index) {{
-      %old = det.load %x[%i, %j] clip stream : {place}
+      %old = det.load %x[%i, %j] clip stream descend : {place}
       %new = det.addi %old, %old : vector<5xi16>
       det.store %new, %x[%i, %j] clip : {place}
       return

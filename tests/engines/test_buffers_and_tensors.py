@@ -50,6 +50,25 @@ def test_accesses_at_both_ends(element, value, clip):
         assert isinstance(agreed(text, a, b, i, j), Faulted) == (not clip and not is_inside)
 
 
+@pytest.mark.parametrize(("element", "lanes"), [("i8", 128), ("i8", 300), ("f32", 8), ("i64", 3)])
+def test_a_clipped_load_shows_nothing_of_the_rows_around_it(element, lanes):
+    matrix, vector = f"memref<?x?x{element}>", f"vector<{lanes}x{element}>"
+    text = f"""
+    func.func @main(%a: {matrix}, %i: index, %j: index) -> memref<{lanes}x{element}> {{
+      %zero = det.constant 0 : index
+      %found = det.alloc() : memref<{lanes}x{element}>
+      %run = det.load %a[%i, %j] clip descend : {matrix}, {vector}
+      det.store %run, %found[%zero] : memref<{lanes}x{element}>, {vector}
+      return %found : memref<{lanes}x{element}>
+    }}"""
+    dtype = {"i8": np.int8, "f32": np.float32, "i64": np.int64}[element]
+    for columns, i in product((1, lanes - 1, lanes, lanes + 2), range(-1, 5)):
+        a = (np.arange(4 * columns) % 127 + 1).reshape(4, columns).astype(dtype)
+        padded = np.pad(a, ((1, 1), (lanes, lanes)))
+        for j in {-lanes, 1 - lanes, -1, 0, 1, columns - 1, columns}:
+            assert_same_bits(agreed(text, a, i, j).results, padded[i + 1, lanes + j :][:lanes])
+
+
 def test_sizes_are_checked_even_if_nothing_uses_the_result():
     text = """
     func.func @main(%m: index, %n: index, %k: index, %l: index) {
@@ -323,6 +342,17 @@ def test_a_product_of_dimensions_can_wrap(length, op):
       return %flat : memref<?xi32>
     }"""
     assert agreed(text, np.ones(length, np.int32)) == fault_at(text, "shape", op)
+
+
+def test_an_unused_buffer_faults_if_its_size_wraps():
+    text = """
+    func.func @main(%x: memref<?x?xi8>) {
+      %n = det.dim %x[1] : memref<?x?xi8>
+      %square = det.muli %n, %n : index
+      %unused = det.alloc(%square) : memref<?xi8>
+      return
+    }"""
+    assert agreed(text, np.zeros((0, 3 << 30), np.int8)) == fault_at(text, "shape", "%unused")
 
 
 def test_a_long_chain_of_quotients_compiles():
