@@ -31,7 +31,7 @@ class DetMarkOverwritten(ModulePass):
 
 
 def overwritten(buffer: Value) -> Value:
-    """For a pass that allocates a buffer and then fills it."""
+    """For a pass that allocates a buffer and fills all of it that is ever read."""
     assert isinstance(buffer.ssa.owner, det.AllocOp)
     buffer.ssa.owner.attributes[OVERWRITTEN] = UnitAttr()
     return buffer

@@ -37,7 +37,8 @@ def byte_count(b: IRBuilder, buffer: SSAValue, sizes: Sequence[IRValue]) -> IRVa
 def emit_stack_alloc(f: FunctionEmitter, op: det.AllocOp, size: int) -> None:
     data = f.stack_slot(ir.ArrayType(I8, size))
     data.align = ALIGNMENT
-    call(f.b, "llvm.memset.p0.i64", VOID, data, I8(0), I64(size), I1(0))
+    if OVERWRITTEN not in op.attributes:
+        call(f.b, "llvm.memset.p0.i64", VOID, data, I8(0), I64(size), I1(0))
     f.bind([op.result], Buffer(data, NULL, sizes_of(f, op)).flat())
 
 

@@ -14,6 +14,7 @@ from ...dialects.trit_packings import CANONICAL
 from ..builder import Builder, Index
 from ..codes import decode, pack_codes, unpack_codes
 from ..keeping import keep
+from ..overwriting import overwritten
 from ..value import Value
 from .arithmetic import Arithmetic, Block, RhsReader
 from .words import words_of_lines, words_of_rows
@@ -69,9 +70,8 @@ class Stage:
         self._operands = arithmetic.words * arithmetic.operands_per_word
         self._has_factor = arithmetic.rhs.scale is not None and not arithmetic.scales_in_stage
         slots = self._operands + self._has_factor
-        self._buffer = b.alloc(
-            arithmetic.slot_type, [stretch_blocks(arithmetic, width), slots, width]
-        )
+        shape = [stretch_blocks(arithmetic, width), slots, width]
+        self._buffer = overwritten(b.alloc(arithmetic.slot_type, shape))
 
     def fill(self, block: Value, column: Value, source: RhsReader) -> None:
         b, arithmetic = self._b, self._arithmetic
@@ -162,13 +162,14 @@ def pack_lhs(
     rows: Value,
     blocks: Value,
 ) -> Strips:
-    """Decodes rows × blocks from `origin`, a batch, row and block. Rows past the end stay zero.
+    """Decodes rows × blocks from `origin`, a batch, row and block. Rows past the end are zero.
 
     `tile` holds the blocks of a stretch and the rows of a strip.
     """
     (length, height), (batch, first_row, first_block) = tile, origin
     stretches, count = blocks.ceil_div(length), rows.ceil_div(height)
-    slots = b.alloc(arithmetic.slot_type, [stretches, count, length, height, arithmetic.slots])
+    shape = [stretches, count, length, height, arithmetic.slots]
+    slots = overwritten(b.alloc(arithmetic.slot_type, shape))
     demands = b.alloc(i32, [count])
     marks = b.alloc(i32, [stretches, count, length]) if arithmetic.has_marks else None
     with (
@@ -188,6 +189,10 @@ def pack_lhs(
 
         here = (blocks - stretch * length).min(length)
         b.store(b.fold(here, [b.load(demands, strip)], pack_block)[0], demands, strip)
+    if height > 1:
+        zeros = b.constant(0, det.with_lanes(arithmetic.slot_type, arithmetic.slots))
+        with b.loop(count * height - rows) as spare, b.loop(blocks) as block:
+            b.store(zeros, slots, block // length, count - 1, block % length, height - 1 - spare, 0)
     return Strips(slots, demands, marks)
 
 

@@ -1,7 +1,7 @@
 """Contraction without scales, of few rows or few columns.
 
-Packing the large side would cost more than the product. So one block of one panel at a time goes
-through the first-level cache, and meets every line of the small side there.
+Packing the large side would cost more than the product. So a few blocks of it at a time go through
+the first-level cache, and meet every line of the small side there.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from ...dialects import det
 from ...dialects.formats import I2, I8
 from ..builder import Index
 from ..machine import Machine
+from ..overwriting import overwritten
 from ..shuffles import interleaved
 from ..value import Value
 from .arithmetic import Arithmetic, RhsReader, Site, settled
@@ -22,6 +23,8 @@ from .words import words_of_lines, words_of_rows
 
 FEW_LINES = 8
 _TASK_COLUMNS = 1024
+_RUN_BLOCKS = 8
+"""Long lines can share a set of the cache, so each is read for some way before the next ones."""
 _ROWS_FOR_A_COLUMN = 3
 _TERNARY_ROWS = 32
 _RUN_BYTES = 16
@@ -79,7 +82,7 @@ def _sweep(arithmetic: Arithmetic, result: Value, resumes: bool, *, is_transpose
     batches, rows, depth = b.shape(Value(b, arithmetic.lhs.codes))
     columns, blocks = b.dim(result, 2 - is_transposed), depth.ceil_div(arithmetic.block_size)
     # A task reads the large side in the order in which it lies.
-    task_columns = width if is_transposed else _TASK_COLUMNS
+    task_columns, run_blocks = (width, _RUN_BLOCKS) if is_transposed else (_TASK_COLUMNS, 1)
     with b.parallel(batches) as (batch,):
         lhs = pack_lhs(b, arithmetic, (1, 1), (batch, b.index(0), b.index(0)), rows, blocks)
         with b.parallel(columns.ceil_div(task_columns)) as (task,):
@@ -87,7 +90,7 @@ def _sweep(arithmetic: Arithmetic, result: Value, resumes: bool, *, is_transpose
             count = (columns - first).min(task_columns)
             panels = b.index(1) if is_transposed else count.ceil_div(width)
             sums = b.alloc(result.element, [rows, panels * width])
-            stage = b.alloc(i32, [panels, arithmetic.words, width])
+            stage = overwritten(b.alloc(i32, [panels * run_blocks, arithmetic.words, width]))
 
             def each_output(visit: Callable[[tuple[Value, ...], tuple[Value, ...]], None]) -> None:
                 with b.loop(rows) as row, b.parallel(count) as (column,):
@@ -99,23 +102,27 @@ def _sweep(arithmetic: Arithmetic, result: Value, resumes: bool, *, is_transpose
 
             if resumes:
                 each_output(lambda own, place: b.store(b.load(result, *place), sums, *own))
-            fill = words_of_lines if is_transposed else partial(words_of_rows, panels=panels)
-            with b.loop(blocks) as block:
-                demand = fill(arithmetic, (batch, block, first), width, store, b.constant(0, i32))
+            fill = words_of_lines if is_transposed else words_of_rows
+            with b.loop(blocks.ceil_div(run_blocks)) as run:
+                start = run * run_blocks
+                pieces = (blocks - start).min(run_blocks) if is_transposed else panels
+                corner = batch, start, first
+                demand = fill(arithmetic, corner, width, store, b.constant(0, i32), pieces)
                 with b.loop(rows) as row:
                     is_fast = b.constant(1, i1)
                     if arithmetic.supply is not None:
                         is_fast = b.load(lhs.demands, row) + demand <= arithmetic.supply
-                    with b.loop(panels) as panel, b.parallel(width) as (lane,):
+                    with b.loop(pieces) as piece, b.parallel(width) as (lane,):
+                        block, panel = (start + piece, 0) if is_transposed else (start, piece)
                         slot = partial(b.load, lhs.slots, block, row, 0, 0)
-                        site = Site(b, slot, _reader(arithmetic, stage, panel, lane), is_fast)
-                        output = sums, row, panel * width + lane
+                        site = Site(b, slot, _reader(arithmetic, stage, piece, lane), is_fast)
+                        output = sums, row, b.index(panel) * width + lane
                         b.store(arithmetic.fold_block(site, partial(b.load, *output)), *output)
             each_output(lambda own, place: b.store(settled(b.load(sums, *own)), result, *place))
 
 
-def _reader(arithmetic: Arithmetic, stage: Value, panel: Value, lane: Value) -> RhsReader:
+def _reader(arithmetic: Arithmetic, stage: Value, piece: Value, lane: Value) -> RhsReader:
     def operands(word: Value) -> list[Value]:
-        return arithmetic.rhs_operands(stage.builder.load(stage, panel, word, lane))
+        return arithmetic.rhs_operands(stage.builder.load(stage, piece, word, lane))
 
     return RhsReader(operands, arithmetic.operands_per_word, None, None)

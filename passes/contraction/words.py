@@ -1,5 +1,6 @@
-"""From a right side without scales to packed words: [panel, word, column], for one block.
+"""From a right side without scales to packed words: [piece, word, column].
 
+A piece is one block of one panel, and pieces follow one another as the side lies in memory.
 Each function hands `store` a vector of words and its place, and gives the greater demand.
 """
 
@@ -16,14 +17,16 @@ from ..value import Value
 from .arithmetic import Arithmetic
 
 _SQUARE = 8
+_MOST_WORDS = 16
+"""Of one line at a time: they fill a line of the cache, which may not last until a second visit."""
 
 type Store = Callable[[Value, Index, Index, Index], None]
 type Corner = tuple[Value, Value, Value]
-"""The batch, the block and the first column."""
+"""The batch, the first block and the first column."""
 
 
 def words_of_rows(
-    arithmetic: Arithmetic, corner: Corner, width: int, store: Store, most: Value, panels: Index = 1
+    arithmetic: Arithmetic, corner: Corner, width: int, store: Store, most: Value, pieces: Index = 1
 ) -> Value:
     """[batch, K, N] has its columns side by side already, so whole rows interleave."""
     b, (batch, block, column), cells = most.builder, corner, arithmetic.cells_per_word
@@ -32,38 +35,47 @@ def words_of_rows(
     def pack_word(word: Value, panel: Value, most: Value) -> list[Value]:
         first = column + panel * width
         depths = (block * arithmetic.block_size + word * cells + cell for cell in range(cells))
-        rows = [b.load(matrix, batch, depth, first, lanes=width, clip=True) for depth in depths]
+        rows = [_load(matrix, batch, depth, first, lanes=width) for depth in depths]
         rows, most = _prepared(arithmetic, rows, most)
         store(_zipped([row.resize(IntegerType(32 // cells)) for row in rows]), panel, word, 0)
         return [most]
 
     def pack_words(word: Value, most: Value) -> list[Value]:
-        return b.fold(panels, [most], partial(pack_word, word))
+        return b.fold(pieces, [most], partial(pack_word, word))
 
     return b.fold(arithmetic.words, [most], pack_words)[0]
 
 
 def words_of_lines(
-    arithmetic: Arithmetic, corner: Corner, width: int, store: Store, most: Value
+    arithmetic: Arithmetic, corner: Corner, width: int, store: Store, most: Value, pieces: Index = 1
 ) -> Value:
     """[batch, N, K] is made of words already, so squares of them are transposed."""
     b, (batch, block, column) = most.builder, corner
-    lines, deep = Value(b, arithmetic.rhs.codes), arithmetic.words // _SQUARE
-    lanes = _SQUARE * (4 if arithmetic.rhs.element is I2 else arithmetic.cells_per_word)
+    lines, words = Value(b, arithmetic.rhs.codes), min(arithmetic.words, _MOST_WORDS)
+    lanes = words * (4 if arithmetic.rhs.element is I2 else arithmetic.cells_per_word)
+    deep = arithmetic.words // words
 
-    def pack_square(square: Value, most: Value) -> list[Value]:
-        first, along = square // deep * _SQUARE, square % deep
+    def pack_squares(first: Value, along: Value, most: Value) -> list[Value]:
         start = (block * deep + along) * lanes
         loaded = [
-            b.load(lines, batch, column + first + line, start, lanes=lanes, clip=True)
+            _load(lines, batch, column + first + line, start, lanes=lanes)
             for line in range(_SQUARE)
         ]
         cells, most = _prepared(arithmetic, loaded, most)
-        for word, row in enumerate(transposed([each.bits_as(i32) for each in cells])):
-            store(row, 0, along * _SQUARE + word, first)
+        for at in range(0, words, _SQUARE):
+            square = [each.bits_as(i32).shuffle(range(at, at + _SQUARE)) for each in cells]
+            for word, row in enumerate(transposed(square), at):
+                store(row, along // deep, along % deep * words + word, first)
         return [most]
 
-    return b.fold(width // _SQUARE * deep, [most], pack_square)[0]
+    def pack_lines(band: Value, most: Value) -> list[Value]:
+        return b.fold(pieces * deep, [most], partial(pack_squares, band * _SQUARE))
+
+    return b.fold(width // _SQUARE, [most], pack_lines)[0]
+
+
+def _load(matrix: Value, *place: Value, lanes: int) -> Value:
+    return matrix.builder.load(matrix, *place, lanes=lanes, clip=True, descend=True)
 
 
 def _prepared(

@@ -10,8 +10,8 @@ from support import agreed, assert_same_bits, awkward_floats, lowered, random_bi
 from t81.arrays import Fault, ace, matmul, trit
 from t81.runtime.conformance.corpus.det.contractions import arguments, contraction
 
-# M, K and N, on both sides of eight lines, of a panel and of a task.
-SHAPES = [(1, 70, 2081), (8, 33, 65), (9, 33, 9), (32, 1, 8), (131, 67, 1), (65, 0, 3), (0, 5, 3)]
+# M, K and N, on both sides of eight lines, of a panel, of a run of blocks and of a task.
+SHAPES = [(1, 70, 2081), (8, 33, 65), (9, 33, 9), (32, 1, 8), (67, 291, 1), (65, 0, 3), (0, 5, 3)]
 
 
 @pytest.mark.parametrize("order", ["CC", "CF", "FC", "FF"])
