@@ -6,6 +6,7 @@ from typing import NamedTuple
 from xdsl.dialects.func import CallOp
 from xdsl.ir import Operation
 
+from ..dialects.diagnostics import NEGATIVE_SIZE
 from ..dialects.walks import ops_in
 from ..passes.det_thread_loops import counts_of
 from ..passes.indexing import Indexing
@@ -22,7 +23,7 @@ class Check(NamedTuple):
 NOT_CANCELLED = Check("cancelled", "the run was cancelled")
 DIVISOR_NOT_ZERO = Check("division", "expected a nonzero divisor, found 0")
 QUOTIENT_FITS = Check("division", "expected a quotient that fits, found the least integer over -1")
-SIZE_NOT_NEGATIVE = Check("shape", "expected a size that is not negative, found {}")
+SIZE_NOT_NEGATIVE = Check("shape", NEGATIVE_SIZE)
 SAME_ELEMENT_COUNT = Check("shape", "expected a view of {} elements, found {}")
 WINDOW_FITS = Check("bounds", "expected a window within {} bytes, found {} bytes at offset {}")
 BUFFER_FITS = Check(

@@ -18,6 +18,7 @@ FAULT_KINDS = (
 
 MAX_BUFFER_BYTES = 1 << 40
 MAX_RANK = 32
+NEGATIVE_SIZE = "expected a size of 0 or more, found {}"
 
 REMARKS = "t81.remarks"
 """The logger to which passes explain their choices, at the level `INFO`."""

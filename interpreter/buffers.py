@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..dialects.diagnostics import MAX_BUFFER_BYTES, Fault, beyond_numpy
+from ..dialects.diagnostics import MAX_BUFFER_BYTES, NEGATIVE_SIZE, Fault, beyond_numpy
 from ..dialects.values import Stored
 from .races import Place
 
@@ -38,7 +38,7 @@ def expect_shape(what: str, expected: Sequence[int], found: Sequence[int]) -> No
 def expect_sizes(shape: Sequence[int]) -> None:
     for size in shape:
         if size < 0:
-            raise Fault("shape", f"expected a size of 0 or more, found {size}")
+            raise Fault("shape", NEGATIVE_SIZE.format(size))
 
 
 def outside(index: int, size: int, dim: int) -> Fault:

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, bf16, f16, f32, i8, i16, i32
 from xdsl.ir import Operation
 
 from ..dialects import det
+from ..dialects.diagnostics import NEGATIVE_SIZE
 from ..dialects.formats import BF16, F16, F32
 from ..dialects.storage import part_shapes, shape_of
 from ..dialects.walks import ops_in
@@ -90,7 +91,7 @@ def _fill(op: det.ConstantOp) -> Value:
 
 def _check_parts(b: Builder, seal: det.SealOp) -> None:
     for size in b.wrap(seal.sizes):
-        b.require(size > -1, "shape", "expected a size that is not negative, found {}", size)
+        b.require(size > -1, "shape", NEGATIVE_SIZE, size)
     shape = b.shape(Value(b, seal.result))
     for part, wanted in zip(b.wrap(seal.parts), part_shapes(seal.result.type, shape), strict=True):
         b.require_shape("a buffer", wanted, b.shape(part))

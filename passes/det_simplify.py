@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.traits import IsolatedFromAbove
 
 from ..dialects import det
-from ..dialects.diagnostics import MAX_BUFFER_BYTES
+from ..dialects.diagnostics import MAX_BUFFER_BYTES, NEGATIVE_SIZE
 from ..dialects.storage import shape_of
 from ..dialects.walks import ops_in
 from .builder import Builder, replace
@@ -24,7 +24,7 @@ class DetSimplify(ModulePass):
     """Shares equal ops, sees through seals and views, and removes what nothing reads.
 
     Unlike general CSE and DCE, it uses proofs that accesses are in bounds and sizes agree, so a
-    buffer that is only written goes away together with its stores.
+    buffer that is only written goes away together with its stores. The check of its sizes stays.
     """
 
     name = "det-simplify"
@@ -123,6 +123,13 @@ def _erase_if_dead(op: Operation, indexing: Indexing) -> None:
     is_unused = bool(op.results) and all(result.first_use is None for result in op.results)
     if isinstance(op, det.CollectiveOp) or (isinstance(op, det.AllocOp) and _is_too_large(op)):
         return
-    if is_unused and isinstance(op, det.DetOp) and not op.regions and not indexing.may_fault(op):
-        op.detach()
-        op.erase()
+    if not is_unused or not isinstance(op, det.DetOp) or op.regions:
+        return
+    if indexing.may_fault(op):
+        if not isinstance(op, det.AllocOp):
+            return
+        b = Builder(op)
+        for size in b.wrap(op.sizes):
+            b.require(size > -1, "shape", NEGATIVE_SIZE, size)
+    op.detach()
+    op.erase()

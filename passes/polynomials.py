@@ -65,6 +65,8 @@ class Polynomial:
     __rmul__ = __mul__
 
     def __floordiv__(self, divisor: int) -> Polynomial:
+        if divisor == 1:
+            return self
         number = self.number
         divides_now = number is not None and number >= 0
         return Polynomial.of((number or 0) // divisor if divides_now else Quotient(self, divisor))

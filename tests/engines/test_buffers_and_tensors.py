@@ -11,6 +11,7 @@ from support import (
     awkward_floats,
     fault_at,
     kernel_for,
+    lowered,
     on_compiled_backends,
     on_every_backend,
     random_mx,
@@ -344,14 +345,18 @@ def test_a_product_of_dimensions_can_wrap(length, op):
     assert agreed(text, np.ones(length, np.int32)) == fault_at(text, "shape", op)
 
 
-def test_an_unused_buffer_faults_if_its_size_wraps():
+@pytest.mark.parametrize("size", ["%square", "%quotient"])
+def test_an_unused_buffer_faults_if_its_size_wraps(size):
     text = """
     func.func @main(%x: memref<?x?xi8>) {
       %n = det.dim %x[1] : memref<?x?xi8>
       %square = det.muli %n, %n : index
-      %unused = det.alloc(%square) : memref<?xi8>
+      %one = det.constant 1 : index
+      %quotient = det.divui %square, %one : index
+      %unused = det.alloc(SIZE) : memref<?xi8>
       return
-    }"""
+    }""".replace("SIZE", size)
+    assert "det.alloc" not in lowered(text)
     assert agreed(text, np.zeros((0, 3 << 30), np.int8)) == fault_at(text, "shape", "%unused")
 
 
