@@ -30,7 +30,7 @@ class Strips:
     slots: Value
     """[stretch, strip, block, row, slot]: what a task reads at a time lies together."""
     demands: Value
-    """[strip]"""
+    """[strip, stretch]"""
     marks: Value | None
     """[stretch, strip, block]"""
 
@@ -44,7 +44,7 @@ class Panels:
     scales: Value
     """[batch, panel, block, column], as the upper halves of f32, which hold every scale."""
     demands: Value
-    """[batch, panel]"""
+    """[batch, panel, stretch]"""
     marks: Value | None = None
     """[batch, panel, block, half]"""
     residues: Value | None = None
@@ -170,7 +170,7 @@ def pack_lhs(
     stretches, count = blocks.ceil_div(length), rows.ceil_div(height)
     shape = [stretches, count, length, height, arithmetic.slots]
     slots = overwritten(b.alloc(arithmetic.slot_type, shape))
-    demands = b.alloc(i32, [count])
+    demands = b.alloc(i32, [count, stretches])
     marks = b.alloc(i32, [stretches, count, length]) if arithmetic.has_marks else None
     with (
         b.parallel(count) as (strip,),
@@ -188,27 +188,30 @@ def pack_lhs(
             return [block.demanding(most)]
 
         here = (blocks - stretch * length).min(length)
-        b.store(b.fold(here, [b.load(demands, strip)], pack_block)[0], demands, strip)
+        (most,) = b.fold(here, [b.load(demands, strip, stretch)], pack_block)
+        b.store(most, demands, strip, stretch)
     if height > 1:
+        # These rows reach no result, but stale bits could be subnormals, which are slow.
         zeros = b.constant(0, det.with_lanes(arithmetic.slot_type, arithmetic.slots))
         with b.loop(count * height - rows) as spare, b.loop(blocks) as block:
             b.store(zeros, slots, block // length, count - 1, block % length, height - 1 - spare, 0)
     return Strips(slots, demands, marks)
 
 
-def pack_rhs(b: Builder, arithmetic: Arithmetic, width: int, kept_for: SSAValue | None) -> Panels:
-    pack = partial(_interleave, b, arithmetic, width)
+def pack_rhs(
+    b: Builder, arithmetic: Arithmetic, tile: tuple[int, int], kept_for: SSAValue | None
+) -> Panels:
+    """`tile` holds the blocks of a stretch and the columns of a panel."""
+    pack = partial(_interleave, b, arithmetic, *tile)
     return Panels(*(pack() if kept_for is None else keep(b, kept_for, pack)))
 
 
-def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
+def _interleave(b: Builder, arithmetic: Arithmetic, length: int, width: int) -> list[Value]:
     batches, columns, blocks = grid_of(b, arithmetic)
     count = columns.ceil_div(width)
     words = b.alloc(i32, [batches, count, blocks, arithmetic.words, width])
     scales = b.alloc(i16, [batches, count, blocks if arithmetic.rhs.scale else 0, width])
-    # With no depth, it may have 2⁴⁰ columns, which must cost nothing.
-    has_depth = blocks.min(1)
-    demands = b.alloc(i32, [batches, count * has_depth])
+    demands = b.alloc(i32, [batches, count, blocks.ceil_div(length)])
     marks = residues = None
     if arithmetic.has_marks:
         marks = b.alloc(i32, [batches, count, blocks, 2])
@@ -216,7 +219,8 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
     # One panel's share of a plain matrix's row is too short for the memory to stream.
     together = _PLAIN_PANELS if arithmetic.rhs.is_plain else 1
     with (
-        b.loop(has_depth),
+        # With no depth, it may have 2⁴⁰ columns, which must cost nothing.
+        b.loop(blocks.min(1)),
         b.parallel(batches, count.ceil_div(together)) as (batch, first),
         b.loop(blocks) as number,
         b.loop(1 if together == 1 else (count - first * together).min(together)) as within,
@@ -254,8 +258,8 @@ def _interleave(b: Builder, arithmetic: Arithmetic, width: int) -> list[Value]:
         unscaled = words_of_rows if arithmetic.rhs.is_plain else words_of_lines
         corner = batch, number, panel * width
         pack = partial(unscaled, arithmetic, corner, width, store_words)
-        most = (pack_block if arithmetic.rhs.scale else pack)(b.load(demands, batch, panel))
-        b.store(most, demands, batch, panel)
+        demand = demands, batch, panel, number // length
+        b.store((pack_block if arithmetic.rhs.scale else pack)(b.load(*demand)), *demand)
     return [words, scales, demands, *filter(None, [marks, residues])]
 
 

@@ -23,7 +23,7 @@ from .words import words_of_lines, words_of_rows
 
 FEW_LINES = 8
 _TASK_COLUMNS = 1024
-_RUN_BLOCKS = 8
+_STAGE_WORDS = 4096
 """Long lines can share a set of the cache, so each is read for some way before the next ones."""
 _ROWS_FOR_A_COLUMN = 3
 _TERNARY_ROWS = 32
@@ -82,7 +82,8 @@ def _sweep(arithmetic: Arithmetic, result: Value, resumes: bool, *, is_transpose
     batches, rows, depth = b.shape(Value(b, arithmetic.lhs.codes))
     columns, blocks = b.dim(result, 2 - is_transposed), depth.ceil_div(arithmetic.block_size)
     # A task reads the large side in the order in which it lies.
-    task_columns, run_blocks = (width, _RUN_BLOCKS) if is_transposed else (_TASK_COLUMNS, 1)
+    task_columns = width if is_transposed else _TASK_COLUMNS
+    run_blocks = _STAGE_WORDS // (arithmetic.words * width) if is_transposed else 1
     with b.parallel(batches) as (batch,):
         lhs = pack_lhs(b, arithmetic, (1, 1), (batch, b.index(0), b.index(0)), rows, blocks)
         with b.parallel(columns.ceil_div(task_columns)) as (task,):
@@ -108,12 +109,12 @@ def _sweep(arithmetic: Arithmetic, result: Value, resumes: bool, *, is_transpose
                 pieces = (blocks - start).min(run_blocks) if is_transposed else panels
                 corner = batch, start, first
                 demand = fill(arithmetic, corner, width, store, b.constant(0, i32), pieces)
-                with b.loop(rows) as row:
+                with b.loop(rows) as row, b.loop(pieces) as piece:
+                    block, panel = (start + piece, 0) if is_transposed else (start, piece)
                     is_fast = b.constant(1, i1)
                     if arithmetic.supply is not None:
-                        is_fast = b.load(lhs.demands, row) + demand <= arithmetic.supply
-                    with b.loop(pieces) as piece, b.parallel(width) as (lane,):
-                        block, panel = (start + piece, 0) if is_transposed else (start, piece)
+                        is_fast = b.load(lhs.demands, row, block) + demand <= arithmetic.supply
+                    with b.parallel(width) as (lane,):
                         slot = partial(b.load, lhs.slots, block, row, 0, 0)
                         site = Site(b, slot, _reader(arithmetic, stage, piece, lane), is_fast)
                         output = sums, row, b.index(panel) * width + lane

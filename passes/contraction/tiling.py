@@ -60,13 +60,13 @@ class Nest:
         self.panel_width = 2 * self.width
         self.height = min(max(machine.registers - arithmetic.spare_registers, 2) // 2, _MAX_HEIGHT)
         self.stretch = stretch_blocks(arithmetic, self.width)
-        self.slab_blocks = _SLAB_DEPTH // arithmetic.block_size
+        self.slab_blocks = _SLAB_DEPTH // (arithmetic.block_size * self.stretch) * self.stretch
         self.task_strips = _TASK_ROWS // self.height
         task_bytes = _TASK_ROWS * self.slab_blocks * arithmetic.slots * slot_bytes
         self.slab_rows = max(_SLAB_BYTES // task_bytes, 1) * self.task_strips * self.height
 
         self.batches, self.columns, self.blocks = grid_of(self.b, arithmetic)
-        self.panels = pack_rhs(self.b, arithmetic, self.panel_width, kept_for)
+        self.panels = pack_rhs(self.b, arithmetic, (self.stretch, self.panel_width), kept_for)
         # Few rows never get here with a plain matrix that is not kept.
         self.streams = kept_for is not None or not op.rhs.is_plain
 
@@ -143,10 +143,13 @@ class Nest:
     def _stream(self, task: _Task) -> None:
         """Each row in turn runs along each panel."""
         b, slab, strip = self.b, task.slab, self.b.index(0)
-        with b.loop(task.panels) as panel, b.loop(slab.rows.min(_FEW_ROWS)) as row:
-            is_fast = self._guard(task, panel, strip)
+        with (
+            b.loop(task.panels) as panel,
+            b.loop(slab.rows.min(_FEW_ROWS)) as row,
+            b.loop(slab.blocks.ceil_div(self.stretch)) as stretch,
+        ):
+            is_fast = self._guard(task, panel, strip, stretch)
             with (
-                b.loop(slab.blocks.ceil_div(self.stretch)) as stretch,
                 b.loop(self._blocks_in(slab, stretch)) as block,
                 b.parallel(self.panel_width) as (column,),
             ):
@@ -178,19 +181,19 @@ class Nest:
             with b.loop(blocks) as block, b.parallel(self.width) as (lane,):
                 stage.fill(block, lane, reader(block, lane))
             with b.loop(task.strips) as strip:
-                is_fast = self._guard(task, panel, strip)
+                is_fast = self._guard(task, panel, strip, stretch)
                 with b.loop(blocks) as block, b.parallel(self.height, self.width) as (row, lane):
                     rhs = stage.reader(block, lane, reader(block, lane))
                     output = panel, strip, row, half * self.width + lane
                     self._fold_block(task, output, (stretch, block), rhs, is_fast, [half])
 
-    def _guard(self, task: _Task, panel: Value, strip: Value) -> Value:
+    def _guard(self, task: _Task, panel: Value, strip: Value, stretch: Value) -> Value:
         b, slab = self.b, task.slab
         if self.arithmetic.supply is None:
             return b.constant(1, i1)
-        lhs_demand = b.load(slab.strips.demands, task.first_strip + strip)
-        rhs_demand = b.load(self.panels.demands, slab.batch, task.first_panel + panel, clip=True)
-        return lhs_demand + rhs_demand <= self.arithmetic.supply
+        lhs_demand = b.load(slab.strips.demands, task.first_strip + strip, stretch)
+        place = slab.batch, task.first_panel + panel, slab.first_block // self.stretch + stretch
+        return lhs_demand + b.load(self.panels.demands, *place) <= self.arithmetic.supply
 
     def _fold_block(
         self,

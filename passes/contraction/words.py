@@ -55,8 +55,8 @@ def words_of_lines(
     lanes = words * (4 if arithmetic.rhs.element is I2 else arithmetic.cells_per_word)
     deep = arithmetic.words // words
 
-    def pack_squares(first: Value, along: Value, most: Value) -> list[Value]:
-        start = (block * deep + along) * lanes
+    def pack_squares(first: Value, piece: Value, along: Value, most: Value) -> list[Value]:
+        start = ((block + piece) * deep + along) * lanes
         loaded = [
             _load(lines, batch, column + first + line, start, lanes=lanes)
             for line in range(_SQUARE)
@@ -65,11 +65,14 @@ def words_of_lines(
         for at in range(0, words, _SQUARE):
             square = [each.bits_as(i32).shuffle(range(at, at + _SQUARE)) for each in cells]
             for word, row in enumerate(transposed(square), at):
-                store(row, along // deep, along % deep * words + word, first)
+                store(row, piece, along * words + word, first)
         return [most]
 
     def pack_lines(band: Value, most: Value) -> list[Value]:
-        return b.fold(pieces * deep, [most], partial(pack_squares, band * _SQUARE))
+        def pack_piece(piece: Value, most: Value) -> list[Value]:
+            return b.fold(deep, [most], partial(pack_squares, band * _SQUARE, piece))
+
+        return b.fold(pieces, [most], pack_piece)
 
     return b.fold(width // _SQUARE, [most], pack_lines)[0]
 

@@ -7,7 +7,7 @@ import pytest
 from ml_dtypes import bfloat16
 from support import agreed, assert_same_bits, awkward_floats, lowered, random_bits, random_mx
 
-from t81.arrays import Fault, ace, matmul, trit
+from t81.arrays import Fault, ace, matmul, quantize, trit
 from t81.runtime.conformance.corpus.det.contractions import arguments, contraction
 
 # M, K and N, on both sides of eight lines, of a panel, of a run of blocks and of a task.
@@ -69,6 +69,20 @@ def test_a_subnormal_bf16_counts_as_zero(rows, columns):
     for left, right in ((tiny, huge), (huge, tiny)):
         found = ace.matmul(np.full((rows, 4), left), np.full((4, columns), right))
         assert_same_bits(found, np.zeros((rows, columns), np.float32))
+
+
+@pytest.mark.parametrize("multiply", [matmul, ace.matmul])
+@pytest.mark.parametrize("rows", [1, 5])
+def test_each_stretch_of_a_deep_product_takes_its_own_path(multiply, rows):
+    """Each row and column has one extreme block, and the deepest lie in a second slab."""
+    rng, depth = np.random.default_rng(6), 4096 + 640
+    for factor in (2.0**-120, 2.0**100, np.nan):
+        x, w = (rng.standard_normal((lines, depth), np.float32) for lines in (rows, 2))
+        for line, start in zip((*x, *w), rng.permutation(range(0, depth, 672)), strict=False):
+            line[start : start + 32] *= factor
+        w[1, -32:] *= factor
+        a, b = quantize(x * 2.0**-3, "mxint8"), quantize(w, "mxint8").T
+        assert_same_bits(multiply(a, b), multiply(a, b, backend="oracle"))
 
 
 def test_a_batch_of_few_columns_resumes_from_its_start():
