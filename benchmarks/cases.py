@@ -51,13 +51,14 @@ def conversion(
     *,
     shape: tuple[int, int] = (4096, 4096),
     dtype: Any = np.float32,
+    view: Callable[[Any], Any] = np.asarray,
     **options: Any,
 ) -> Case:
-    """The yardstick copies the matrix of floats."""
+    """The yardstick copies as many contiguous floats as `view` leaves."""
 
     def measure() -> Measurement:
-        x = normal(*shape).astype(dtype, copy=False)
-        return time_against(workload(x, format, **options), plain_copy(x))
+        x = view(normal(*shape).astype(dtype, copy=False))
+        return time_against(workload(x, format, **options), plain_copy(np.ascontiguousarray(x)))
 
     return Case(f"{verb} {format} {shape[0]}x{shape[1]}{note and ', '}{note}", measure)
 

@@ -39,6 +39,10 @@ def _one_nan(x: Floats, w: Floats) -> None:
     w[0, 0] = np.nan
 
 
+def _one_huge(x: Floats, w: Floats) -> None:
+    x[0, 0] = 1e36
+
+
 def _tiny_values(x: Floats, w: Floats) -> None:
     x *= 2.0**-55
     w *= 2.0**-55
@@ -99,6 +103,11 @@ CASES = [
         for format in ("mxfp4", "mxfp8_e4m3", "mxfp8_e5m2")
         for note, spoil in (*_DATA.items(), ("one NaN scale", _one_nan))
     ),
+    *(
+        matmul(Product(format, format, _THIN[0], "ace"), note, reused=True, spoil=spoil)
+        for format in ("mxfp4", "mxfp8_e5m2")
+        for note, spoil in (("rule ace", None), ("rule ace, one extreme scale", _one_huge))
+    ),
     matmul(Product("mxfp4", "mxfp4", (4096, 4096, 1)), reused=True),
     matmul(Product("mxfp4", "mxfp4", _CUBE), "every guard fails", spoil=_tiny_values),
     matmul(Product("mxfp8_e5m2", "mxfp8_e5m2", _CUBE), "every guard fails", spoil=_wide_blocks),
@@ -119,6 +128,8 @@ CASES = [
     conversion("quantize", quantizing, "mxfp4", "axis 0", axis=0),
     conversion("quantize", quantizing, "mxfp4", "axis 0", shape=(1864135, 9), axis=0),
     conversion("quantize", quantizing, "mxfp4", shape=(419430, 40)),
+    conversion("quantize", quantizing, "mxfp4", "transposed", view=np.transpose),
+    conversion("quantize", quantizing, "mxfp4", "every other column", view=lambda x: x[:, ::2]),
     conversion("quantize", quantizing, "mxfp4", "from bf16", dtype=bfloat16),
     conversion("quantize", quantizing, "mxfp4", "rceil", scale_rule="rceil"),
     conversion("quantize", quantizing, "mxfp4", "stochastic", rounding="stochastic", seed=1),

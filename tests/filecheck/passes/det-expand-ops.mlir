@@ -38,7 +38,7 @@ func.func @main(%x: memref<4xf32>, %codes: memref<8xi8>) -> (f32, bf16, f16, i16
 }
 
 // CHECK-LABEL: @seal
-// CHECK: det.assert shape "expected a size that is not negative
+// CHECK: det.assert shape "expected a size of 0 or more
 // CHECK: det.assert shape "expected a buffer
 // CHECK: det.seal(%n)
 func.func @seal(%m: index, %n: index) -> tensor<?xf32> {
