@@ -1,6 +1,6 @@
 """From narrow codes to numbers, and between packed and unpacked codes, as `det` ops."""
 
-from xdsl.dialects.builtin import f16, f32, f64, i8, i16, i32, i64
+from xdsl.dialects.builtin import bf16, f16, f32, f64, i8, i16, i32, i64
 
 from ..dialects.formats import (
     F16,
@@ -22,6 +22,13 @@ _F16_INF = 0x7C00
 def exponent_bits(exponent: int) -> int:
     """The bits of the f32 that is two to this power."""
     return (exponent + F32.bias) << F32.fraction_bits
+
+
+def with_any_nan(numbers: Value) -> Value:
+    """As f32. Unlike `extf`, it spends nothing on giving a bf16 the one NaN."""
+    if numbers.element != bf16:
+        return numbers.cast("extf", f32)
+    return (numbers.bits_as(i16).resize(i32) << 16).bits_as(f32)
 
 
 def pack_codes(codes: Value, bits: int) -> Value:

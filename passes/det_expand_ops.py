@@ -13,7 +13,7 @@ from ..dialects.formats import BF16, F16, F32
 from ..dialects.storage import part_shapes, shape_of
 from ..dialects.walks import ops_in
 from .builder import Builder, replace
-from .codes import F32_INF, F32_SIGN, exponent_bits
+from .codes import F32_INF, F32_SIGN, exponent_bits, with_any_nan
 from .elementary import expand_elementary
 from .indexing import Indexing
 from .machine import Machine
@@ -140,10 +140,10 @@ def _lookup(keys: Value, op: det.LookupOp) -> Value:
 
 
 def _widen(halves: Value) -> Value:
-    bits = halves.bits_as(i16).resize(i32) << 16
     if halves.element == bf16:
         # Multiplying by one makes it arithmetic, which gives the one NaN.
-        return bits.bits_as(f32) * 1.0
+        return with_any_nan(halves) * 1.0
+    bits = halves.bits_as(i16).resize(i32) << 16
     moved = bits.apply("shrsi", F32.exponent_bits - F16.exponent_bits) & (F32_SIGN | 0x0FFFE000)
     is_special = (moved & 0x0F800000).eq(0x0F800000)
     return is_special.select(moved | F32_INF, moved).bits_as(f32) * 2.0 ** (F32.bias - F16.bias)

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import f32, i8, i32
 from ...dialects import det, mx
 from ...dialects.formats import BLOCK_FORMATS, E8M0, F32, BlockFormat, ExponentFormat, FloatFormat
 from ..builder import Builder
-from ..codes import F32_INF, F32_QUIET, decode, pack_codes
+from ..codes import F32_INF, F32_QUIET, decode, pack_codes, with_any_nan
 from ..tensors import alloc_parts, map_elements, product
 from ..value import Value
 from .blocks import BlockWalk, Place
@@ -96,7 +96,7 @@ def lower_quantize(b: Builder, op: mx.QuantizeOp) -> list[Value]:
     packed, scales = walk.stored(parts)
 
     def quantize_block(place: Place, wide: Value, random: Value | None = None) -> Sequence[Value]:
-        values = wide.cast("extf", f32)
+        values = with_any_nan(wide)
         magnitudes = magnitude_bits(values)
         amax = magnitudes.reduce("maxsi")
         scale, scaled = _scale_block(magnitudes, amax, block, op.scale_rule.data, tensor_scale)
@@ -134,7 +134,7 @@ def _amax(numbers: Value, first: Value, count: Value) -> Value:
     b, lanes = numbers.builder, 32
 
     def take_in(chunk: Value, largest: Value) -> list[Value]:
-        values = b.load(numbers, first + chunk * lanes, lanes=lanes, clip=True).cast("extf", f32)
+        values = with_any_nan(b.load(numbers, first + chunk * lanes, lanes=lanes, clip=True))
         magnitudes = magnitude_bits(values)
         return [largest.max((magnitudes < F32_INF).select(magnitudes, 0))]
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from xdsl.dialects.builtin import f32, i8, i16, i32
+from xdsl.dialects.builtin import f32, i8
 
 from ...dialects.formats import BLOCK_FORMATS, F32, FloatFormat
 from ..builder import Index
+from ..codes import with_any_nan
 from ..products import ProductShape, contract
 from ..value import Value
 from .copies import Combine, copy, padded
@@ -51,13 +52,9 @@ def _as_factor(x: Operands, role: str) -> Combine:
     if element == "f32" and mode:
         return partial(round_to_format, narrow=_TF32, mode=mode)
     if element == "bf16":
-        return _as_upper_half
+        # The contraction settles a NaN anyway.
+        return with_any_nan
     return partial(widen, element=element)
-
-
-def _as_upper_half(held: Value) -> Value:
-    """Unlike `widen`, this spends nothing on NaN, which the contraction settles anyway."""
-    return (held.bits_as(i16).resize(i32) << 16).bits_as(f32)
 
 
 def _rest(extent: Index, number: Value, step: int) -> Index:
